@@ -17,11 +17,18 @@ dependencies:
   - nlohmann_json
   - cli11
   - fmt
+  - zlib
+  - libjpeg-turbo
+  - libpng
+  - libexif
+  # The Python package
+  - python=3.13
+  - pip
+  - nanobind
+  - scikit-build-core
   # Tests
   - gtest
   - gmock
-  - python=3.13
-  - pip
   - pytest
   - numpy
   - safetensors

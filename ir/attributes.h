@@ -15,10 +15,14 @@ class Attributes {
  public:
   using Value = std::variant<double, DType, Shape>;
 
+  Attributes& set(const std::string& name, Value value);
   Attributes& set_real(const std::string& name, double value) { return set(name, value); }
   Attributes& set_dtype(const std::string& name, DType value) { return set(name, value); }
   Attributes& set_dim(const std::string& name, const Dim& value) { return set(name, Shape{value}); }
   Attributes& set_dims(const std::string& name, const Shape& value) { return set(name, value); }
+
+  bool has(std::string_view name) const { return values_.contains(name); }
+  const std::map<std::string, Value, std::less<>>& all() const { return values_; }
 
   double real(std::string_view name) const;
   DType dtype(std::string_view name) const;
@@ -32,7 +36,6 @@ class Attributes {
   std::string text() const;  // Different attributes have different texts.
 
  private:
-  Attributes& set(const std::string& name, Value value);
   template <class T>
   const T& get(std::string_view name) const;
 

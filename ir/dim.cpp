@@ -14,25 +14,47 @@ int64_t rounded_down(int64_t numerator, int64_t divisor) {
   return numerator / divisor - (numerator % divisor < 0 ? 1 : 0);
 }
 
+// For a function that is monotonic in each argument.
+template <class Function>
+Dim::Bounds at_corners(Dim::Bounds a, Dim::Bounds b, const Function& function) {
+  const auto [least, most] = std::minmax({function(a.least, b.least), function(a.least, b.most),
+                                          function(a.most, b.least), function(a.most, b.most)});
+  return {least, most};
+}
+
 }  // namespace
 
-struct Dim::Quotient {
-  Dim numerator, divisor;
+struct Dim::Function {
+  enum class Kind { kQuotient, kMinimum };
+
+  Kind kind;
+  Dim left, right;
+
+  int64_t apply(int64_t a, int64_t b) const {
+    return kind == Kind::kQuotient ? rounded_down(a, b) : std::min(a, b);
+  }
 };
 
 int64_t Dim::Factor::evaluate(const Bindings& bindings) const {
-  if (quotient) {
-    return rounded_down(quotient->numerator.evaluate(bindings),
-                        quotient->divisor.evaluate(bindings));
+  if (function) {
+    return function->apply(function->left.evaluate(bindings), function->right.evaluate(bindings));
   }
   const auto found = bindings.find(text);
   if (found == bindings.end()) fail("the dimension '{}' has no value", text);
   return found->second;
 }
 
+Dim::Bounds Dim::Factor::bounds(const Bindings& smallest, const Bindings& largest) const {
+  if (!function) return {evaluate(smallest), evaluate(largest)};
+  Bounds right = function->right.bounds(smallest, largest);
+  if (function->kind == Function::Kind::kQuotient) right.least = std::max<int64_t>(right.least, 1);
+  return at_corners(function->left.bounds(smallest, largest), right,
+                    [&](int64_t a, int64_t b) { return function->apply(a, b); });
+}
+
 bool Dim::Factor::depends_on(std::string_view symbol) const {
-  if (!quotient) return text == symbol;
-  return quotient->numerator.depends_on(symbol) || quotient->divisor.depends_on(symbol);
+  if (!function) return text == symbol;
+  return function->left.depends_on(symbol) || function->right.depends_on(symbol);
 }
 
 Dim Dim::symbol(std::string name) { return from_terms({{Product{{std::move(name)}}, 1}}); }
@@ -62,6 +84,19 @@ int64_t Dim::evaluate(const Bindings& bindings) const {
     int64_t term = coefficient;
     for (const Factor& factor : product) term = checked_multiply(term, factor.evaluate(bindings));
     sum = checked_add(sum, term);
+  }
+  return sum;
+}
+
+Dim::Bounds Dim::bounds(const Bindings& smallest, const Bindings& largest) const {
+  Bounds sum{constant_, constant_};
+  if (!terms_) return sum;
+  for (const auto& [product, coefficient] : *terms_) {
+    Bounds term{coefficient, coefficient};
+    for (const Factor& factor : product) {
+      term = at_corners(term, factor.bounds(smallest, largest), checked_multiply);
+    }
+    sum = {checked_add(sum.least, term.least), checked_add(sum.most, term.most)};
   }
   return sum;
 }
@@ -140,11 +175,20 @@ Dim floor_div(const Dim& numerator, const Dim& divisor) {
   }
   const Dim remainder = Dim::from_terms(std::move(rest));
   if (!divisor.is_constant() || !remainder.is_constant()) {
-    Dim::Factor factor{fmt::format("floor(({})/({}))", remainder.text(), divisor.text()),
-                       std::make_shared<const Dim::Quotient>(remainder, divisor)};
+    Dim::Factor factor{
+        fmt::format("floor(({})/({}))", remainder.text(), divisor.text()),
+        std::make_shared<const Dim::Function>(Dim::Function::Kind::kQuotient, remainder, divisor)};
     whole[Dim::Product{std::move(factor)}] += 1;
   }
   return Dim::from_terms(std::move(whole));
+}
+
+Dim min_of(const Dim& a, const Dim& b) {
+  if (const Dim excess = a - b; excess.is_constant()) return excess.constant() < 0 ? a : b;
+  if (b.text() < a.text()) return min_of(b, a);
+  Dim::Factor factor{fmt::format("min({},{})", a.text(), b.text()),
+                     std::make_shared<const Dim::Function>(Dim::Function::Kind::kMinimum, a, b)};
+  return Dim::from_terms({{Dim::Product{std::move(factor)}, 1}});
 }
 
 bool operator==(const Dim& a, const Dim& b) {

@@ -20,9 +20,9 @@ inline constexpr const char* kBatch = "batch";
 // groups, of which only the batch's last may be short.
 inline constexpr const char* kNormGroup = "norm_group";
 
-// A size that may depend on named dimensions: a polynomial with integer coefficients in them and in
-// rounded quotients, kept in a canonical form so that equal polynomials compare equal. Cheap to
-// copy.
+// A size that may depend on named dimensions: a polynomial with integer coefficients in them, in
+// rounded quotients and in minima, kept in a canonical form so that equal polynomials compare
+// equal. Cheap to copy.
 class Dim {
  public:
   Dim(int64_t value = 0) : constant_(value) {}
@@ -33,6 +33,13 @@ class Dim {
   int64_t evaluate(const Bindings& bindings) const;
   bool depends_on(std::string_view symbol) const;
   std::string text() const;
+
+  // No value lies outside this while each dimension stays between its two values, which must not be
+  // negative. It is exact for a size that only grows with each dimension.
+  struct Bounds {
+    int64_t least = 0, most = 0;
+  };
+  Bounds bounds(const Bindings& smallest, const Bindings& largest) const;
 
   // The quotient, if every term has `symbol` as a factor.
   std::optional<Dim> without_factor(std::string_view symbol) const;
@@ -45,15 +52,18 @@ class Dim {
   // Rounds down. The divisor must be positive.
   friend Dim floor_div(const Dim& numerator, const Dim& divisor);
 
- private:
-  struct Quotient;
+  friend Dim min_of(const Dim& a, const Dim& b);
 
-  // A symbol, or a rounded quotient. Its text identifies it.
+ private:
+  struct Function;
+
+  // A symbol, or a function of two sizes. Its text identifies it.
   struct Factor {
     std::string text;
-    std::shared_ptr<const Quotient> quotient;
+    std::shared_ptr<const Function> function;
 
     int64_t evaluate(const Bindings& bindings) const;
+    Bounds bounds(const Bindings& smallest, const Bindings& largest) const;
     bool depends_on(std::string_view symbol) const;
     bool operator==(const Factor& other) const { return text == other.text; }
     auto operator<=>(const Factor& other) const { return text <=> other.text; }

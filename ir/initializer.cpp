@@ -1,5 +1,6 @@
 #include "ir/initializer.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -23,10 +24,20 @@ double draw(Initializer::Kind kind, uint64_t bits) {
 
 void initial_values(const Initializer& initializer, int64_t seed, std::string_view name,
                     DType dtype, int64_t first, std::span<std::byte> out) {
-  if (!is_float(dtype)) fail("{} is not a float type", name_of(dtype));
+  const Bytes size = size_of(dtype);
+  if (initializer.kind == Initializer::Kind::kStored) reject("the weight {} has no values", name);
+  if (initializer.kind == Initializer::Kind::kGiven) {
+    if (first * size + std::ssize(out) > std::ssize(*initializer.given)) {
+      reject("the weight {} has too few values", name);
+    }
+    std::copy_n(initializer.given->begin() + first * size, out.size(), out.begin());
+    return;
+  }
+  if (!is_float(dtype) && initializer.kind != Initializer::Kind::kConstant) {
+    fail("{} is not a float type", name_of(dtype));
+  }
   uint64_t key = fold_key(0, seed);
   for (const char letter : name) key = fold_key(key, static_cast<unsigned char>(letter));
-  const Bytes size = size_of(dtype);
   for (int64_t i = 0; i < std::ssize(out) / size; ++i) {
     store_element(dtype, out.data(), i,
                   initializer.scale * draw(initializer.kind, fold_key(key, first + i)));

@@ -10,10 +10,8 @@ namespace pipefit {
 int64_t Model::parameter_count() const {
   int64_t count = 0;
   for (const Weight& weight : weights) {
+    if (weight.kind != Weight::Kind::kParameter) continue;
     count = checked_add(count, element_count(graph.value(weight.value).type.shape).constant());
-  }
-  for (const RunningAverage& average : averages) {
-    count -= element_count(graph.value(average.weight).type.shape).constant();
   }
   return count;
 }
@@ -53,6 +51,7 @@ Tensor ModelBuilder::tie(Tensor weight, std::string alias) {
 void ModelBuilder::running_average(std::string name, Tensor sum, double initial, double momentum) {
   const Tensor average = weight(std::move(name), sum.shape(), Initializer::constant(initial));
   model_.weights.back().trainable = false;
+  model_.weights.back().kind = Weight::Kind::kBuffer;
   model_.averages.push_back({average.id(), sum.id(), momentum});
 }
 

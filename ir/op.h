@@ -51,6 +51,17 @@ struct Work {
 bool any_layout(const Value& input, const Attributes& attributes);
 bool dense_layout(const Value& input, const Attributes& attributes);
 
+// An axis of one of an op's inputs.
+struct InputAxis {
+  size_t input = 0;
+  int axis = 0;
+};
+
+// Rules for Op::works_along.
+inline bool along_no_axis(const Signature&, InputAxis) { return false; }
+inline bool along_all_but_first_axis(const Signature&, InputAxis at) { return at.axis > 0; }
+inline bool along_every_axis(const Signature&, InputAxis) { return true; }
+
 // Everything about an op but its kernels. Outputs are dense unless the op is a view.
 struct Op {
   struct Arity {
@@ -73,6 +84,11 @@ struct Op {
 
   // Whether the kernels can read an input with this layout.
   bool (*accepts)(const Value& input, const Attributes&) = dense_layout;
+
+  // Whether what a kernel computes for one place on that axis depends on other places on it, or on
+  // the place's number. Along any other axis, a call can be cut into calls on consecutive pieces.
+  // That decides whether a model keeps the examples of a batch apart. Not asked of views.
+  bool (*works_along)(const Signature&, InputAxis) = along_every_axis;
 
   // Set for a view, which has no kernel: where output number `index` lies in the input's storage.
   std::function<Layout(const Value& input, const Attributes&, size_t index)> view;

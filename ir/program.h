@@ -151,6 +151,8 @@ struct StoredWeight {
   Operand data;
   Operand gradient;   // The global batch's, before clipping, once a step ends. No buffer if frozen.
   bool owned = true;  // Of the stages that hold a tied weight, the first owns it.
+  bool saved = true;  // False for a constant.
+  int64_t increment = 0;  // See Weight. The host keeps count.
 };
 
 // The replicas of a stage all run the same program. Both spaces start as zeros. A step issues the

@@ -13,6 +13,7 @@ namespace pipefit {
 struct Batch {
   int64_t size = 0;
   std::function<void(const std::string& input, int64_t example, std::span<std::byte> out)> read;
+  Bindings dims;  // Those that it leaves out have their largest size.
 };
 
 // The same on every rank, but for the time.
