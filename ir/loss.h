@@ -1,0 +1,26 @@
+#pragma once
+
+// Turns a loss that is written for a whole batch into terms that add up over micro-batches.
+
+#include <string>
+#include <vector>
+
+#include "ir/builder.h"
+#include "ir/model.h"
+
+namespace pipefit {
+
+struct SplitLoss {
+  std::vector<LossTerm> terms;
+  std::string mixing;  // See Model::mixing. If it is set, the terms hold only for a whole batch.
+};
+
+// `loss` has one float element. The terms' sums and counts are appended to its graph, as scalars of
+// the type of the graph's widest float weight. Throws InputError if it is no such value.
+SplitLoss split_loss(Builder& builder, Tensor loss);
+
+// What Model::mixing must say of the model's losses, running averages and logits. Empty if all of
+// them add up over any cut of the batch into whole norm groups.
+std::string find_mixing(const Model& model);
+
+}  // namespace pipefit
