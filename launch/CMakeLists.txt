@@ -16,9 +16,12 @@ pipefit_library(launch
     trainer.cpp
   USES pipefit_partition pipefit_cases pipefit_runtime pipefit_data pipefit_weights pipefit_models)
 
-add_executable(pipefit cli/command_line.cpp cli/main.cpp)
+# The Python package reads its keywords with this too.
+pipefit_library(flags SOURCES cli/command_line.cpp USES pipefit_launch CLI11::CLI11)
+
+add_executable(pipefit cli/main.cpp)
 target_compile_definitions(pipefit_launch PUBLIC PIPEFIT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(pipefit PRIVATE pipefit_launch CLI11::CLI11)
+target_link_libraries(pipefit PRIVATE pipefit_flags)
 if(PIPEFIT_HAS_CUDA)
   add_dependencies(pipefit pipefit_cuda)
 endif()

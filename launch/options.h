@@ -12,8 +12,10 @@ namespace pipefit {
 // What to plan, as the user said it.
 struct JobOptions {
   std::string model;
+  std::string weights;   // To start from, in place of the model's own.
   Job job{.batch = 16};  // Its dims, weight decay and norm group come from those below.
   std::vector<std::string> dims;
+  std::vector<std::string> frozen;  // Patterns.
   std::optional<double> weight_decay;
   std::optional<int64_t> norm_group;
 

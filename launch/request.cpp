@@ -133,11 +133,16 @@ std::vector<Field> Request::fields() const {
 }
 
 Request read_request(const JobOptions& options, Intent intent, World& processes) {
-  Request request;
+  Model model;
+  together(processes, [&] { model = make_builtin(options.model); });
+  return read_request(std::move(model), options, intent, processes);
+}
+
+Request read_request(Model model, const JobOptions& options, Intent intent, World& processes) {
+  Request request{std::move(model)};
   Question& question = request.question;
   question.overrides = options.overrides;
   together(processes, [&] {
-    request.model = make_builtin(options.model);
     question.job = complete_job(options, request.model);
     request.training = differentiate(request.model);
     if (lower_case(options.devices) == "auto") {

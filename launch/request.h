@@ -27,6 +27,9 @@ struct Request {
 // Every process calls this, and all get the same. Throws AgreedError.
 Request read_request(const JobOptions& options, Intent intent, World& processes);
 
+// The same for a model that is in memory already, or was opened with open_model().
+Request read_request(Model model, const JobOptions& options, Intent intent, World& processes);
+
 // The plan for the question's cluster. Only rank 0 gets advice, since only it prints.
 Report make_report(const Request& request, const Question& question, Rank rank);
 

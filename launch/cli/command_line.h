@@ -20,4 +20,11 @@ struct CommandLine {
 // Throws InputError.
 CommandLine parse_command_line(int argc, const char* const* argv);
 
+// Only the flags of the job, the devices and the overrides, such as {"--batch", "32", "--dim",
+// "source=16..512"}. Throws InputError.
+JobOptions parse_job_flags(const std::vector<std::string>& words);
+
+// A message with its flags spelled as Python's keywords: --norm-group becomes `norm_group`.
+std::string with_keywords(std::string_view message);
+
 }  // namespace pipefit

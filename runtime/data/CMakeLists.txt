@@ -1,11 +1,10 @@
 pipefit_library(data
   SOURCES
     binary.cpp
-    file.cpp
     open.cpp
     order.cpp
     synthetic.cpp
     text.cpp
     text_files.cpp
     tokens.cpp
-  USES pipefit_ir)
+  USES pipefit_reader)

@@ -1,5 +1,13 @@
+# Datasets read files and safetensors too.
+pipefit_library(reader
+  SOURCES
+    ../data/file.cpp
+    encoding.cpp
+    reader.cpp
+  USES pipefit_ir nlohmann_json::nlohmann_json)
+
 pipefit_library(weights
   SOURCES
     layout.cpp
     writer.cpp
-  USES pipefit_data nlohmann_json::nlohmann_json)
+  USES pipefit_reader)

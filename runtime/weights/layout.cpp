@@ -11,9 +11,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
 
-constexpr const char* kMetadataKey = "__metadata__";
-constexpr Bytes kLargestHeader = 100'000'000;  // What safetensors' readers accept.
-
 std::string_view code_of(DType dtype) {
   switch (dtype) {
     case DType::kFloat32:

@@ -8,6 +8,9 @@
 
 namespace pipefit {
 
+inline constexpr const char* kMetadataKey = "__metadata__";
+inline constexpr Bytes kLargestHeader = 100'000'000;  // What safetensors' readers accept.
+
 // In a file's metadata, under "pipefit_format".
 inline constexpr int kWeightsFormatVersion = 1;
 

@@ -1,0 +1,68 @@
+#pragma once
+
+// MODEL is a built-in or a model folder: graph.json, model.safetensors with the state_dict, and
+// constants.safetensors if the graph has stored constants. All here throw InputError for bad input.
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "runtime/weights/files.h"
+#include "runtime/weights/writer.h"
+
+namespace pipefit {
+
+// Where a model came from. Empty for a built-in, or for one that was made in memory.
+struct ModelOrigin {
+  std::string folder;
+  std::string graph_json;
+};
+
+struct OpenedModel {
+  Model model;
+  ModelOrigin origin;
+};
+
+// `name` is a built-in with its settings, a folder, or a folder's graph.json. Reads no weights.
+OpenedModel open_model(const std::string& name);
+
+struct OpenedWeights {
+  std::shared_ptr<const WeightFiles> source;  // Never null. It may hold nothing.
+  std::string path;                           // Of the state_dict. Empty if the seed makes it.
+  std::string note;                           // For the user, or empty.
+};
+
+// Finds and checks all that the model needs to run. The state_dict comes from `weights`, a file or
+// a folder, or if that is empty from the model's folder.
+OpenedWeights open_weights(const Model& model, const ModelOrigin& origin,
+                           const std::string& weights = "");
+
+// Saves piece by piece, and changes the folder only once all is on the disk. If `source` is null or
+// has no parameter, as for a model on the meta device, the folder gets no weights and loses those
+// that it had. The same goes for stored constants, unless it has them all.
+void save_model_folder(const std::string& folder, const Model& model, const WeightSource* source);
+
+std::string weights_path_in(const std::string& folder);
+
+// Of model.safetensors: every weight but the constants.
+WeightsLayout state_layout(const Model& model);
+
+// The files that will replace a folder's model. Until publish(), it is untouched.
+class PendingFolder {
+ public:
+  // Writes the graph, unless it is empty, and the constants if `constants` has them. With a
+  // `state`, it makes room at weights_path_in(folder), for WeightsWriters to fill.
+  PendingFolder(std::string folder, const Model& model, const std::string& graph_json,
+                const WeightSource* constants, const WeightsLayout* state);
+
+  // Also removes those files of an older model that nothing replaces. There is no moment at which
+  // one model's graph lies beside another's weights.
+  void publish();
+
+ private:
+  std::string folder_;
+  std::optional<PendingWeights> state_, constants_, graph_;
+  bool keeps_graph_ = false;
+};
+
+}  // namespace pipefit
