@@ -17,10 +17,12 @@ pipefit_library(ir
     ops/dropout.cpp
     ops/elementwise.cpp
     ops/embedding.cpp
+    ops/grid_sample.cpp
     ops/layer_norm.cpp
     ops/matmul.cpp
     ops/pooling.cpp
     ops/reduction.cpp
+    ops/resize.cpp
     ops/update.cpp
     ops/view.cpp
     ops/window.cpp

@@ -10,11 +10,13 @@ pipefit_library(kernels
     reference/dropout.cpp
     reference/elementwise.cpp
     reference/embedding.cpp
+    reference/grid_sample.cpp
     reference/kernels.cpp
     reference/layer_norm.cpp
     reference/matmul.cpp
     reference/pooling.cpp
     reference/reduction.cpp
+    reference/resize.cpp
     reference/update.cpp
   USES pipefit_ir)
 

@@ -1,5 +1,6 @@
 #include "ir/ops/convolution.h"
 
+#include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/families.h"
 #include "ir/ops/view.h"
@@ -30,6 +31,18 @@ const Dim& size_of_axis(const TensorType& type, size_t axis) {
   return type.shape[axis];
 }
 
+bool along_all_but_examples(const Signature&, InputAxis at) { return at.input > 0 || at.axis > 0; }
+
+// Whether dy is y, but for the last rows and columns that an output padding can add.
+bool is_trimmed(const TensorType& dy, const TensorType& y, const Window& window) {
+  const auto is_within = [&](size_t axis) {
+    const Dim missing = y.shape[2 + axis] - dy.shape[2 + axis];
+    return missing.is_constant() && missing.constant() >= 0 &&
+           missing.constant() <= (window.dilation[axis] - 1) / window.stride[axis];
+  };
+  return dy.shape[0] == y.shape[0] && is_within(0) && is_within(1);
+}
+
 // Each product takes two of x, the weight and dy, and gives the gradient of the third.
 Tensor forward(const Backward& b, Tensor x, Tensor weight) {
   return b.builder.apply_one("conv2d", {x, weight}, b.attributes);
@@ -58,6 +71,7 @@ Op forward_op() {
         require(s.inputs[1] == t.weight, kMismatch);
         return {t.y};
       },
+      .works_along = along_all_but_examples,
       .gradient = [](const Backward& b) -> Tensors {
         // The weight's comes first, so that x is freed before its gradient is made.
         const Tensor dweight = to_weight(b, b.gradients[0], b.inputs[0]);
@@ -77,12 +91,22 @@ Op backward_op() {
           .infer = [](const Signature& s) -> Types {
             const Operands t({s.inputs[0].dtype, s.attributes.dims("shape")},
                              size_of_axis(s.inputs[0], 1), s.attributes);
-            require(s.inputs == Types{t.y, t.weight}, kMismatch);
+            require(
+                is_trimmed(s.inputs[0], t.y, Window::of(s.attributes)) && s.inputs[1] == t.weight,
+                kMismatch);
             return {t.x};
           },
+          .works_along = along_all_but_examples,
           .gradient = [](const Backward& b) -> Tensors {
-            return {forward(b, b.gradients[0], b.inputs[1]),
-                    to_weight(b, b.inputs[0], b.gradients[0])};
+            Tensor y = forward(b, b.gradients[0], b.inputs[1]), dy = b.inputs[0];
+            for (const int axis : {2, 3}) {
+              if (y.size(axis) == dy.size(axis)) continue;
+              TensorType missing = dy.value().type;
+              missing.shape[axis] = y.size(axis) - dy.size(axis);
+              y = slice(y, axis, 0, dy.size(axis));
+              dy = concat({dy, fill(b.builder, missing, 0)}, axis);
+            }
+            return {y, to_weight(b, dy, b.gradients[0])};
           },
           .work =
               [](std::span<const Extents> inputs, const Attributes& attributes) {
@@ -98,6 +122,7 @@ Op weight_backward_op() {
             require(s.inputs[0] == t.y, kMismatch);
             return {t.weight};
           },
+          .works_along = along_every_axis,
           .gradient = [](const Backward& b) -> Tensors {
             return {forward(b, b.inputs[1], b.gradients[0]),
                     to_input(b, b.inputs[0], b.gradients[0], b.inputs[1])};

@@ -1,5 +1,7 @@
 #include "ir/ops/pooling.h"
 
+#include <algorithm>
+
 #include "ir/ops/elementwise.h"
 #include "ir/ops/families.h"
 #include "ir/ops/reduction.h"
@@ -12,10 +14,18 @@ constexpr const char* kMismatch = "the inputs do not go together";
 TensorType pooled(const TensorType& x, const Attributes& attributes) {
   const Window window = Window::of(attributes);
   require(is_float(x.dtype) && x.shape.size() == 4, "the input must be float images");
-  require(window.dilation == Window::Pair{1, 1} && 2 * window.padding[0] <= window.size[0] &&
-              2 * window.padding[1] <= window.size[1],
-          "a pool cannot be dilated, or padded by more than half its size");
-  return {x.dtype, window.output(x.shape, x.shape[1])};
+  require(window.padding[0] <= window.reach(0) / 2 && window.padding[1] <= window.reach(1) / 2,
+          "a pool cannot be padded by more than half its size");
+  const bool ceil = attributes.has("ceil") && attributes.flag("ceil");
+  return {x.dtype, window.output(x.shape, x.shape[1],
+                                 ceil ? Window::Rounding::kUp : Window::Rounding::kDown)};
+}
+
+const Signature& as_average(const Signature& s) {
+  require(Window::of(s.attributes).dilation == Window::Pair{1, 1},
+          "an average pool cannot be dilated");
+  counts_padding(s.attributes);  // Checks its kind.
+  return s;
 }
 
 Types infer_forward(const Signature& s) {
@@ -42,18 +52,22 @@ std::vector<Op> pooling_ops() {
       {.name = "max_pool",
        .arity = {1},
        .infer = infer_forward,
+       .works_along = along_height_and_width,
        .gradient = at_winners("max_pool_backward")},
       {.name = "max_pool_backward",
        .arity = {2},
        .infer = [](const Signature& s) { return infer_backward(s, s.inputs[1]); },
+       .works_along = along_height_and_width,
        .gradient = at_winners("max_pool_pick")},
       {.name = "max_pool_pick",
        .arity = {2},
        .infer = infer_forward,
+       .works_along = along_height_and_width,
        .gradient = at_winners("max_pool_backward")},
       {.name = "avg_pool",
        .arity = {1},
-       .infer = infer_forward,
+       .infer = [](const Signature& s) { return infer_forward(as_average(s)); },
+       .works_along = along_height_and_width,
        .gradient =
            [](const Backward& b) {
              return b.builder.apply(
@@ -64,8 +78,9 @@ std::vector<Op> pooling_ops() {
        .arity = {1},
        .infer =
            [](const Signature& s) {
-             return infer_backward(s, {s.inputs[0].dtype, s.attributes.dims("shape")});
+             return infer_backward(as_average(s), {s.inputs[0].dtype, s.attributes.dims("shape")});
            },
+       .works_along = along_height_and_width,
        .gradient =
            [](const Backward& b) {
              return b.builder.apply("avg_pool", b.gradients, b.attributes);
@@ -79,6 +94,17 @@ Tensor max_pool(Tensor x, const Window& window) {
 
 Tensor avg_pool(Tensor x, const Window& window) {
   return x.builder().apply_one("avg_pool", {x}, window.attributes());
+}
+
+bool counts_padding(const Attributes& attributes) {
+  return !attributes.has("count_padding") || attributes.flag("count_padding");
+}
+
+int64_t counted_taps(const Window& window, bool count_padding, size_t axis, int64_t pixels,
+                     int64_t position) {
+  const int64_t start = position * window.stride[axis] - window.padding[axis];
+  const int64_t margin = count_padding ? window.padding[axis] : 0;
+  return std::min(start + window.size[axis], pixels + margin) - std::max(start, -margin);
 }
 
 Tensor global_avg_pool(Tensor x) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/op.h"
-
 namespace pipefit {
 
 Window Window::of(const Attributes& attributes) {
@@ -23,13 +21,20 @@ Attributes Window::attributes() const {
   return result.set_dims("dilation", {dilation[0], dilation[1]});
 }
 
-Shape Window::output(const Shape& input, const Dim& channels) const {
+int64_t Window::reach(size_t axis) const {
+  return checked_add(checked_multiply(dilation[axis], size[axis] - 1), 1);
+}
+
+Shape Window::output(const Shape& input, const Dim& channels, Rounding rounding) const {
   require(input.size() == 4, "the input must be [batch, channels, height, width]");
   Shape shape = {input[0], channels};
   for (size_t axis = 0; axis < 2; ++axis) {
-    const Dim room = input[2 + axis] + 2 * padding[axis] - Dim(dilation[axis]) * (size[axis] - 1);
-    require(!room.is_constant() || room.constant() >= 1, "the window is larger than the image");
-    shape.push_back(floor_div(room - 1, stride[axis]) + 1);
+    const int64_t overhang =
+        rounding == Rounding::kUp ? std::min(stride[axis], reach(axis) - padding[axis]) - 1 : 0;
+    const Dim last_start = input[2 + axis] + Dim(2) * padding[axis] + overhang - reach(axis);
+    require(!last_start.is_constant() || last_start.constant() >= 0,
+            "the window is larger than the image");
+    shape.push_back(floor_div(last_start, stride[axis]) + 1);
   }
   return shape;
 }

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ir/attributes.h"
+#include "ir/op.h"
 
 namespace pipefit {
 
@@ -20,9 +20,18 @@ struct Window {
   static Window of(const Attributes& attributes);
   Attributes attributes() const;
 
-  // [batch, channels, height, width] of the output, which has only windows that fit the padded
-  // input.
-  Shape output(const Shape& input, const Dim& channels) const;
+  // How many pixels lie from the first tap to the last.
+  int64_t reach(size_t axis) const;
+
+  // kDown keeps only the windows that fit the padded input. kUp adds one that hangs over its end,
+  // if pixels are left over and it starts before the padding at that end.
+  enum class Rounding { kDown, kUp };
+
+  // [batch, channels, height, width] of the output.
+  Shape output(const Shape& input, const Dim& channels, Rounding rounding = Rounding::kDown) const;
 };
+
+// For Op::works_along, where each plane of the images is treated alone.
+inline bool along_height_and_width(const Signature&, InputAxis at) { return at.axis >= 2; }
 
 }  // namespace pipefit

@@ -1,6 +1,9 @@
 // Pools take one tap at a time over a block of the output, so vectors run along its rows.
 
+#include "ir/ops/pooling.h"
+
 #include <array>
+#include <limits>
 
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/simd/routines.h"
@@ -16,6 +19,7 @@ constexpr int64_t kBlockOutputs = 2048, kMostBlockPlanes = 16;
 struct Block {
   const Routines& simd;
   const Sliding& sliding;
+  const std::array<std::vector<float>, 2>& shares;  // Of a tap, by output row and by column.
   Range planes, positions;
 
   int64_t count() const { return planes.size() * positions.size(); }
@@ -40,7 +44,21 @@ struct Block {
     for (int64_t tap = 0; tap < sliding.taps(); ++tap) sliding.for_each_run(tap, positions, visit);
   }
 
-  // Calls visit(plane, position, winning pixel), with the first two counted within the block.
+  // Divides the block's elements of the output by the areas of their windows.
+  void average(float* to, const float* from) const {
+    if (shares[0].empty()) return simd.scale(to, from, count(), 1.0F / sliding.taps(), 0);
+    const int64_t width = sliding.output[1];
+    for (int64_t plane = 0; plane < planes.size(); ++plane) {
+      for (int64_t at = positions.begin; at < positions.end;) {
+        const int64_t column = at % width, length = std::min(width - column, positions.end - at);
+        const float row_share = shares[0][at / width];
+        for (int64_t i = 0; i < length; ++i) *to++ = *from++ * (row_share * shares[1][column + i]);
+        at += length;
+      }
+    }
+  }
+
+  // Calls visit(plane, position, winning pixel or -1), with the first two counted within the block.
   template <class Visit>
   void for_each_winner(const float* x, Visit visit) const {
     std::array<float, kBlockOutputs + kRunSlack> values;
@@ -59,16 +77,18 @@ struct Block {
 void max_pool_pick(const Block& block, const KernelArgs& args) {
   const Rows<const float> values = block.input(args.input<float>(0));
   const Rows<float> y = block.output(args.output<float>(0));
-  block.for_each_winner(
-      args.input<float>(args.inputs.size() - 1),
-      [&](int64_t plane, int64_t i, int32_t pixel) { y[plane][i] = values[plane][pixel]; });
+  const float if_empty = args.inputs.size() == 1 ? -std::numeric_limits<float>::infinity() : 0;
+  block.for_each_winner(args.input<float>(args.inputs.size() - 1),
+                        [&](int64_t plane, int64_t i, int32_t pixel) {
+                          y[plane][i] = pixel < 0 ? if_empty : values[plane][pixel];
+                        });
 }
 
 void max_pool_backward(const Block& block, const KernelArgs& args) {
   const Rows<const float> dy = block.output(args.input<float>(0));
   const Rows<float> dx = block.input_gradient(args.output<float>(0));
   block.for_each_winner(args.input<float>(1), [&](int64_t plane, int64_t i, int32_t pixel) {
-    dx[plane][pixel] += dy[plane][i];
+    if (pixel >= 0) dx[plane][pixel] += dy[plane][i];
   });
 }
 
@@ -77,17 +97,34 @@ void avg_pool(const Block& block, const KernelArgs& args) {
   const Rows<float> y = block.output(args.output<float>(0));
   std::fill_n(y.data, block.count(), 0);
   block.for_each_run([&](Run run) { block.simd.add_from_run(y, x, block.planes.size(), run); });
-  block.simd.scale(y.data, y.data, block.count(), 1.0F / block.sliding.taps(), 0);
+  block.average(y.data, y.data);
 }
 
 void avg_pool_backward(const Block& block, const KernelArgs& args) {
   const Rows<float> dx = block.input_gradient(args.output<float>(0));
   std::array<float, kBlockOutputs> shares;
-  block.simd.scale(shares.data(), block.output(args.input<float>(0)).data, block.count(),
-                   1.0F / block.sliding.taps(), 0);
+  block.average(shares.data(), block.output(args.input<float>(0)).data);
   block.for_each_run([&](Run run) {
     block.simd.add_to_run(dx, {shares.data(), block.positions.size()}, block.planes.size(), run);
   });
+}
+
+// Empty unless this is an average of which some window counts fewer taps than it has.
+std::array<std::vector<float>, 2> uneven_shares(const KernelSpec& spec, const Sliding& sliding) {
+  const bool count_padding = counts_padding(spec.attributes);
+  const auto taps = [&](size_t axis, int64_t position) {
+    return counted_taps(sliding.window, count_padding, axis, sliding.input[axis], position);
+  };
+  const auto is_even = [&](size_t axis) {
+    return std::min(taps(axis, 0), taps(axis, sliding.output[axis] - 1)) ==
+           sliding.window.size[axis];
+  };
+  std::array<std::vector<float>, 2> shares;
+  if (!spec.op.starts_with("avg_pool") || (is_even(0) && is_even(1))) return shares;
+  for (const size_t axis : {0, 1}) {
+    for (int64_t i = 0; i < sliding.output[axis]; ++i) shares[axis].push_back(1.0F / taps(axis, i));
+  }
+  return shares;
 }
 
 using BlockWork = void (*)(const Block&, const KernelArgs&);
@@ -100,10 +137,10 @@ Kernel make_pool(BlockWork work, const KernelSpec& spec, const TensorSpec& x, co
   const int64_t step =
       std::clamp<int64_t>(kBlockOutputs / sliding.positions(), 1, kMostBlockPlanes);
   const Team team(threads, y.count() * sliding.taps());
-  return [=, &simd = routines()](const KernelArgs& args) {
+  return [=, &simd = routines(), shares = uneven_shares(spec, sliding)](const KernelArgs& args) {
     team.for_each(ceil_div(planes, step), [&](int64_t index) {
       for_each_piece({0, sliding.positions()}, kBlockOutputs, [&](Range positions) {
-        work({simd, sliding, Range{0, planes}.piece(index, step), positions}, args);
+        work({simd, sliding, shares, Range{0, planes}.piece(index, step), positions}, args);
       });
     });
   };

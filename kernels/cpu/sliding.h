@@ -23,7 +23,8 @@ struct Sliding {
   int64_t pixels() const { return input[0] * input[1]; }
   int64_t positions() const { return output[0] * output[1]; }
   bool is_identity() const {
-    return taps() == 1 && window.stride == Window::Pair{1, 1} && window.padding == Window::Pair{};
+    return taps() == 1 && window.stride == Window::Pair{1, 1} && window.padding == Window::Pair{} &&
+           input == output;
   }
 
   // Calls visit(run), in order, for the parts of `positions` at which the tap meets the image

@@ -23,15 +23,17 @@ std::vector<Loop> cross_entropy_loops();
 std::vector<Loop> dropout_loops();
 std::vector<Loop> elementwise_loops();
 std::vector<Loop> embedding_loops();
+std::vector<Loop> grid_sample_loops();
 std::vector<Loop> layer_norm_loops();
 std::vector<Loop> matmul_loops();
 std::vector<Loop> pooling_loops();
 std::vector<Loop> reduction_loops();
+std::vector<Loop> resize_loops();
 std::vector<Loop> update_loops();
 
 inline constexpr std::array kLoopFamilies = {
-    attention_loops, batch_norm_loops,  convolution_loops, creation_loops,   cross_entropy_loops,
-    dropout_loops,   elementwise_loops, embedding_loops,   layer_norm_loops, matmul_loops,
-    pooling_loops,   reduction_loops,   update_loops};
+    attention_loops, batch_norm_loops,  convolution_loops, creation_loops,    cross_entropy_loops,
+    dropout_loops,   elementwise_loops, embedding_loops,   grid_sample_loops, layer_norm_loops,
+    matmul_loops,    pooling_loops,     reduction_loops,   resize_loops,      update_loops};
 
 }  // namespace pipefit::reference

@@ -1,3 +1,5 @@
+#include "ir/ops/pooling.h"
+
 #include "kernels/reference/families.h"
 #include "kernels/reference/window.h"
 
@@ -6,12 +8,20 @@ namespace {
 
 struct Pool {
   Window window;
+  bool count_padding;
   Extents x, y;
 
   Pool(const Operands& o, Extents x_shape, Extents y_shape)
-      : window(Window::of(o.spec.attributes)), x(std::move(x_shape)), y(std::move(y_shape)) {}
+      : window(Window::of(o.spec.attributes)),
+        count_padding(counts_padding(o.spec.attributes)),
+        x(std::move(x_shape)),
+        y(std::move(y_shape)) {}
 
-  double area() const { return static_cast<double>(window.size[0] * window.size[1]); }
+  // What the sum for element `index` of y is divided by.
+  double area(int64_t index) const {
+    return static_cast<double>(counted_taps(window, count_padding, 0, x[2], index / y[3] % y[2]) *
+                               counted_taps(window, count_padding, 1, x[3], index % y[3]));
+  }
 
   // Calls visit(index in x) for the window of element `index` of y.
   template <class Visit>
@@ -21,6 +31,7 @@ struct Pool {
                  [&](int64_t /*tap*/, int64_t pixel) { visit(first + pixel); });
   }
 
+  // -1 if the window is empty.
   int64_t winner(const Input& values, int64_t index) const {
     int64_t best = -1;
     for_each_member(index, [&](int64_t at) {
@@ -35,14 +46,20 @@ void max_pool_pick(const Operands& o) {
   const Input values = o.input(0), x = o.input(o.spec.inputs.size() - 1);
   const Output y = o.output(0);
   const Pool pool(o, x.shape(), o.spec.outputs[0].shape);
-  for (int64_t i = 0; i < y.count; ++i) y.put(i, values[pool.winner(x, i)]);
+  const double if_empty = o.spec.inputs.size() == 1 ? -kInfinity : 0;
+  for (int64_t i = 0; i < y.count; ++i) {
+    const int64_t winner = pool.winner(x, i);
+    y.put(i, winner < 0 ? if_empty : values[winner]);
+  }
 }
 
 void max_pool_backward(const Operands& o) {
   const Input dy = o.input(0), x = o.input(1);
   const Pool pool(o, x.shape(), dy.shape());
   Sums dx(o);
-  for (int64_t i = 0, count = dy.count(); i < count; ++i) dx[pool.winner(x, i)] += dy[i];
+  for (int64_t i = 0, count = dy.count(); i < count; ++i) {
+    if (const int64_t winner = pool.winner(x, i); winner >= 0) dx[winner] += dy[i];
+  }
   dx.store();
 }
 
@@ -53,7 +70,7 @@ void avg_pool(const Operands& o) {
   for (int64_t i = 0; i < y.count; ++i) {
     double sum = 0;
     pool.for_each_member(i, [&](int64_t at) { sum += x[at]; });
-    y.put(i, sum / pool.area());
+    y.put(i, sum / pool.area(i));
   }
 }
 
@@ -62,7 +79,7 @@ void avg_pool_backward(const Operands& o) {
   const Pool pool(o, o.spec.outputs[0].shape, dy.shape());
   Sums dx(o);
   for (int64_t i = 0, count = dy.count(); i < count; ++i) {
-    pool.for_each_member(i, [&](int64_t at) { dx[at] += dy[i] / pool.area(); });
+    pool.for_each_member(i, [&](int64_t at) { dx[at] += dy[i] / pool.area(i); });
   }
   dx.store();
 }
