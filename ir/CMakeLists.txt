@@ -17,12 +17,16 @@ pipefit_library(ir
     ops/dropout.cpp
     ops/elementwise.cpp
     ops/embedding.cpp
+    ops/functions.cpp
     ops/grid_sample.cpp
+    ops/indexing.cpp
     ops/layer_norm.cpp
     ops/matmul.cpp
     ops/pooling.cpp
     ops/reduction.cpp
     ops/resize.cpp
+    ops/rms_norm.cpp
+    ops/softmax.cpp
     ops/update.cpp
     ops/view.cpp
     ops/window.cpp

@@ -11,12 +11,15 @@ pipefit_library(kernels
     reference/elementwise.cpp
     reference/embedding.cpp
     reference/grid_sample.cpp
+    reference/indexing.cpp
     reference/kernels.cpp
     reference/layer_norm.cpp
     reference/matmul.cpp
     reference/pooling.cpp
     reference/reduction.cpp
     reference/resize.cpp
+    reference/rms_norm.cpp
+    reference/softmax.cpp
     reference/update.cpp
   USES pipefit_ir)
 

@@ -30,15 +30,17 @@ struct Operands {
   }
 };
 
-// A size as a float scalar.
-Tensor size_like(Tensor like, const Dim& size) {
-  return sum_all(broadcast(fill(like.builder(), {like.dtype(), {}}, 1), {size}));
+// A call is cut only between groups, which a group as large as the batch does not allow.
+bool along_groups(const Signature& s, InputAxis at) {
+  const bool per_channel = s.inputs[at.input].shape.size() == 1;
+  if (per_channel || at.axis == 1) return false;
+  return at.axis > 1 || s.attributes.dim("group").depends_on(kBatch);
 }
 
 // [groups, examples]: 1 where the example is in the group.
 Tensor membership(Tensor like, const Dim& examples, const Dim& group) {
   Builder& builder = like.builder();
-  const Tensor size = size_like(like, group);
+  const Tensor size = size_scalar(builder, like.dtype(), group);
   const Tensor first =
       unsqueeze(cast(iota(builder, group_count(examples, group)), like.dtype()), 1) * size;
   const Tensor example = cast(iota(builder, examples), like.dtype());
@@ -53,7 +55,7 @@ class Groups {
  public:
   Groups(Tensor x, const Attributes& attributes)
       : shape_(x.shape()), members_(membership(x, x.size(0), attributes.dim("group"))) {
-    elements_ = row_sum(members_) * size_like(x, pixels_of(x));
+    elements_ = row_sum(members_) * size_scalar(x.builder(), x.dtype(), pixels_of(x));
     mean = total(x) / elements_;
     const Tensor centred = x - spread(mean);
     variance = total(centred * centred) / elements_;
@@ -96,6 +98,7 @@ Op forward_op() {
             require(s.inputs == Types{t.x, t.weight, t.weight}, kMismatch);
             return {t.x, t.statistic, t.statistic};
           },
+          .works_along = along_groups,
           .gradient = gradient,
           .decompose = [](const Call& c) -> Tensors {
             const Groups g(c.inputs[0], c.attributes);
@@ -112,6 +115,7 @@ Op sums_op() {
             require(s.inputs == Types{t.x, t.x, t.statistic, t.statistic}, kMismatch);
             return {t.statistic, t.statistic};
           },
+          .works_along = along_groups,
           .decompose = [](const Call& c) -> Tensors {
             const Groups g(c.inputs[1], c.attributes);
             return {g.total(c.inputs[0]), g.total(c.inputs[0] * g.normalised)};
@@ -128,6 +132,7 @@ Op backward_op() {
                     kMismatch);
             return {t.x};
           },
+          .works_along = along_groups,
           .decompose = [](const Call& c) -> Tensors {
             const Groups g(c.inputs[1], c.attributes);
             const Tensor dy = c.inputs[0];
@@ -149,12 +154,14 @@ Op total_op() {
                     "the statistic must be float [groups, channels]");
             return {{statistic.dtype, {statistic.shape[1]}}};
           },
+          .works_along = [](const Signature&, InputAxis at) { return at.axis == 0; },
           .decompose = [](const Call& c) -> Tensors {
             const Tensor statistic = c.inputs[0];
             Tensor sizes = row_sum(
                 membership(statistic, c.attributes.dim("examples"), c.attributes.dim("group")));
             if (c.attributes.flag("unbiased")) {
-              const Tensor m = sizes * size_like(statistic, c.attributes.dim("pixels"));
+              const Tensor m =
+                  sizes * size_scalar(c.builder, statistic.dtype(), c.attributes.dim("pixels"));
               const Tensor one = constant_like(m, 1);
               const Tensor degrees = where(less(one, m), m + -1.0, one);
               sizes = sizes * m / degrees;

@@ -1,5 +1,6 @@
 #include "ir/ops/creation.h"
 
+#include "ir/ops/axes.h"
 #include "ir/ops/families.h"
 #include "ir/ops/view.h"
 
@@ -8,8 +9,7 @@ namespace {
 
 Types infer_concat(const Signature& s) {
   TensorType type = s.inputs[0];
-  const auto axis = static_cast<size_t>(s.attributes.integer("axis"));
-  require(axis < type.shape.size(), "the axis is out of range");
+  const size_t axis = named_axis(s);
   Dim total;
   for (const TensorType& piece : s.inputs) {
     require(piece.shape.size() == type.shape.size(), "the pieces must have one rank");
@@ -36,6 +36,11 @@ std::vector<Op> creation_ops() {
        .infer = [](const Signature& s) -> Types {
          return {{s.attributes.dtype("dtype"), s.attributes.dims("shape")}};
        }},
+      {.name = "size",
+       .infer = [](const Signature& s) -> Types {
+         require(s.attributes.dims("size").size() == 1, "the size must be one integer");
+         return {{s.attributes.dtype("dtype"), {}}};
+       }},
       {.name = "iota",
        .infer = [](const Signature& s) -> Types {
          return {{DType::kInt64, {s.attributes.dim("size")}}};
@@ -44,6 +49,7 @@ std::vector<Op> creation_ops() {
        .arity = {1, Op::kMany},
        .infer = infer_concat,
        .accepts = any_layout,
+       .works_along = along_named_axis,
        .gradient = concat_gradient},
   };
 }
@@ -58,6 +64,11 @@ Tensor fill(Builder& builder, const TensorType& type, double value) {
 
 Tensor constant_like(Tensor like, double value) {
   return broadcast(fill(like.builder(), {like.dtype(), {}}, value), like.shape());
+}
+
+Tensor size_scalar(Builder& builder, DType dtype, const Dim& size) {
+  return builder.apply_one("size", {},
+                           Attributes().set_dtype("dtype", dtype).set_dim("size", size));
 }
 
 Tensor iota(Builder& builder, const Dim& size) {

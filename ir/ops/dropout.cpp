@@ -30,6 +30,8 @@ std::vector<Op> dropout_ops() {
              require_dropout(s.attributes.real("rate"), s.inputs[1]);
              return {s.inputs[0]};
            },
+           // A draw depends on the number of its example in the whole batch, however that is cut.
+           .works_along = along_no_axis,
            .gradient =
                [](const Backward& b) {
                  return b.builder.apply("dropout", {b.gradients[0], b.inputs[1]}, b.attributes);

@@ -10,22 +10,6 @@
 namespace pipefit {
 namespace {
 
-using GradientRule = std::function<Tensors(const Backward&)>;
-
-Tensor apply_broadcast(std::string_view op, Tensors inputs) {
-  Shape shape;
-  for (const Tensor& input : inputs) {
-    if (input.shape().size() > shape.size()) {
-      shape.insert(shape.begin(), input.shape().size() - shape.size(), 1);
-    }
-    for (int back = 1; back <= input.rank(); ++back) {
-      if (input.size(-back) != 1) shape[shape.size() - back] = input.size(-back);
-    }
-  }
-  for (Tensor& input : inputs) input = broadcast(input, shape);
-  return inputs[0].builder().apply_one(op, inputs);
-}
-
 const TensorType& common_type(std::span<const TensorType> inputs) {
   require(std::ranges::all_of(inputs, [&](const TensorType& type) { return type == inputs[0]; }),
           "the inputs must have one type and shape");
@@ -38,29 +22,15 @@ Op elementwise_op(std::string_view name, size_t arity, std::function<Types(const
         .arity = {arity},
         .infer = std::move(infer),
         .accepts = any_layout,
+        .works_along = along_no_axis,
         .gradient = std::move(gradient)};
   for (size_t input = 0; input < arity; ++input) op.overwrites.push_back({.input = input});
   return op;
 }
 
-Op arithmetic_op(std::string_view name, GradientRule gradient) {
-  const auto infer = [](const Signature& s) -> Types {
-    require(s.inputs[0].dtype != DType::kBool, "the inputs must be numbers");
-    return {common_type(s.inputs)};
-  };
-  return elementwise_op(name, 2, infer, std::move(gradient));
-}
-
 Op comparison_op(std::string_view name) {
   return elementwise_op(name, 2, [](const Signature& s) -> Types {
     return {{DType::kBool, common_type(s.inputs).shape}};
-  });
-}
-
-// For y = f(x), from the gradient of y, x and y.
-Op unary_op(std::string_view name, Tensor (*gradient)(Tensor dy, Tensor x, Tensor y)) {
-  return float_elementwise_op(name, 1, [gradient](const Backward& b) -> Tensors {
-    return {gradient(b.gradients[0], b.inputs[0], b.outputs[0])};
   });
 }
 
@@ -107,6 +77,20 @@ Op float_elementwise_op(std::string_view name, size_t arity, GradientRule gradie
   return elementwise_op(name, arity, infer, std::move(gradient));
 }
 
+Op number_elementwise_op(std::string_view name, size_t arity, GradientRule gradient) {
+  const auto infer = [](const Signature& s) -> Types {
+    require(s.inputs[0].dtype != DType::kBool, "the inputs must be numbers");
+    return {common_type(s.inputs)};
+  };
+  return elementwise_op(name, arity, infer, std::move(gradient));
+}
+
+Op unary_op(std::string_view name, Tensor (*gradient)(Tensor dy, Tensor x, Tensor y)) {
+  return float_elementwise_op(name, 1, [gradient](const Backward& b) -> Tensors {
+    return {gradient(b.gradients[0], b.inputs[0], b.outputs[0])};
+  });
+}
+
 std::vector<Op> elementwise_ops() {
   return {
       copy_op(),
@@ -118,14 +102,14 @@ std::vector<Op> elementwise_ops() {
                            [](const Backward& b) -> Tensors {
                              return {b.gradients[0] * b.attributes.real("factor")};
                            }),
-      arithmetic_op("add",
-                    [](const Backward& b) -> Tensors { return {b.gradients[0], b.gradients[0]}; }),
-      arithmetic_op("sub",
-                    [](const Backward& b) -> Tensors { return {b.gradients[0], -b.gradients[0]}; }),
-      arithmetic_op("mul",
-                    [](const Backward& b) -> Tensors {
-                      return {b.gradients[0] * b.inputs[1], b.gradients[0] * b.inputs[0]};
-                    }),
+      number_elementwise_op(
+          "add", 2, [](const Backward& b) -> Tensors { return {b.gradients[0], b.gradients[0]}; }),
+      number_elementwise_op(
+          "sub", 2, [](const Backward& b) -> Tensors { return {b.gradients[0], -b.gradients[0]}; }),
+      number_elementwise_op("mul", 2,
+                            [](const Backward& b) -> Tensors {
+                              return {b.gradients[0] * b.inputs[1], b.gradients[0] * b.inputs[0]};
+                            }),
       float_elementwise_op("div", 2,
                            [](const Backward& b) -> Tensors {
                              const Tensor da = b.gradients[0] / b.inputs[1];
@@ -134,10 +118,25 @@ std::vector<Op> elementwise_ops() {
       unary_op("exp", [](Tensor dy, Tensor, Tensor y) { return dy * y; }),
       unary_op("log", [](Tensor dy, Tensor x, Tensor) { return dy / x; }),
       unary_op("sqrt", [](Tensor dy, Tensor, Tensor y) { return dy / y * 0.5; }),
-      unary_op("tanh", [](Tensor dy, Tensor, Tensor y) { return dy * scale(y * y, -1, 1); }),
+      unary_op("tanh", [](Tensor dy, Tensor,
+                          Tensor y) { return apply_broadcast("tanh_backward", {dy, y}); }),
       unary_op("erf", [](Tensor dy, Tensor x,
                          Tensor) { return dy * exp(-(x * x)) * (2 * std::numbers::inv_sqrtpi); }),
   };
+}
+
+Tensor apply_broadcast(std::string_view op, Tensors inputs) {
+  Shape shape;
+  for (const Tensor& input : inputs) {
+    if (input.shape().size() > shape.size()) {
+      shape.insert(shape.begin(), input.shape().size() - shape.size(), 1);
+    }
+    for (int back = 1; back <= input.rank(); ++back) {
+      if (input.size(-back) != 1) shape[shape.size() - back] = input.size(-back);
+    }
+  }
+  for (Tensor& input : inputs) input = broadcast(input, shape);
+  return inputs[0].builder().apply_one(op, inputs);
 }
 
 Tensor copy(Tensor x) { return x.builder().apply_one("copy", {x}); }

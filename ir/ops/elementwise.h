@@ -26,7 +26,7 @@ Tensor operator-(Tensor a, Tensor b);
 Tensor operator*(Tensor a, Tensor b);
 Tensor operator/(Tensor a, Tensor b);
 
-// "exp", "log", "sqrt", "tanh", "erf".
+// "exp", "log", "sqrt", "tanh", "erf". The gradient of tanh is in activation.h.
 Tensor exp(Tensor x);
 Tensor log(Tensor x);
 Tensor sqrt(Tensor x);
@@ -40,8 +40,16 @@ Tensor equal(Tensor a, Tensor b);
 // "where": `condition` is bool; the choices are of any one type.
 Tensor where(Tensor condition, Tensor if_true, Tensor if_false);
 
-// The definition of an op that maps `arity` float inputs of one type to one output of that type.
-Op float_elementwise_op(std::string_view name, size_t arity,
-                        std::function<Tensors(const Backward&)> gradient);
+// Applies an element-wise op to inputs of shapes that broadcast to one.
+Tensor apply_broadcast(std::string_view op, Tensors inputs);
+
+// Definitions of ops that map `arity` inputs of one type to one output of that type: floats only,
+// or int64 too.
+using GradientRule = std::function<Tensors(const Backward&)>;
+Op float_elementwise_op(std::string_view name, size_t arity, GradientRule gradient);
+Op number_elementwise_op(std::string_view name, size_t arity, GradientRule gradient);
+
+// The same for y = f(x) on floats, from the gradient of y, x and y.
+Op unary_op(std::string_view name, Tensor (*gradient)(Tensor dy, Tensor x, Tensor y));
 
 }  // namespace pipefit

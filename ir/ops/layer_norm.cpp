@@ -1,5 +1,6 @@
 #include "ir/ops/layer_norm.h"
 
+#include "ir/ops/axes.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/families.h"
@@ -45,6 +46,7 @@ Op forward_op() {
         require(s.inputs == Types{t.x, t.weight, t.weight}, kMismatch);
         return {t.x, t.statistic, t.statistic};
       },
+      .works_along = along_rows<>,
       .gradient = [](const Backward& b) -> Tensors {
         const Tensor dy = b.gradients[0], x = b.inputs[0];
         const Tensor mean = b.outputs[1], rstd = b.outputs[2];
@@ -71,6 +73,7 @@ Op backward_op() {
             require(s.inputs == Types{t.x, t.x, t.weight, t.statistic, t.statistic}, kMismatch);
             return {t.x};
           },
+          .works_along = along_rows<3>,
           .decompose = [](const Call& c) -> Tensors {
             const Normalised n(c.inputs[1], c.attributes);
             const Tensor dn = c.inputs[0] * c.inputs[2];
@@ -88,6 +91,7 @@ Op weight_backward_op() {
             require(s.inputs == Types{t.x, t.x, t.statistic, t.statistic}, kMismatch);
             return {t.weight};
           },
+          .works_along = along_every_axis,
           .decompose = [](const Call& c) -> Tensors {
             const Tensor dy = c.inputs[0];
             return {sum(dy * Normalised(c.inputs[1], c.attributes).values, 0, dy.rank() - 1)};

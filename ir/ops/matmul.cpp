@@ -39,6 +39,11 @@ Types infer_matmul(const Signature& s) {
   return {{dtype, shape}};
 }
 
+bool along_inner_axis(const Signature& s, InputAxis at) {
+  const auto rank = std::ssize(s.inputs[at.input].shape);
+  return (at.input == 0 && at.axis == rank - 1) || (at.input == 1 && at.axis == rank - 2);
+}
+
 // left x right, stored in the order of `like`. The gradient of a transposed weight is then dense
 // once transposed back, and the product can add straight into the weight's total.
 Tensor product_like(Tensor like, Tensor left, Tensor right) {
@@ -74,6 +79,7 @@ std::vector<Op> matmul_ops() {
            .arity = {2, 3},
            .infer = infer_matmul,
            .accepts = blas_layout,
+           .works_along = along_inner_axis,
            .gradient = matmul_gradient,
            .work = [](std::span<const Extents> inputs, const Attributes&) -> Work {
              return {.flops = 2.0 * element_count(inputs[0]) * inputs[1].back()};

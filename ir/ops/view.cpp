@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/ops/axes.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/families.h"
 #include "ir/ops/reduction.h"
@@ -130,8 +131,7 @@ Op broadcast_op() {
 }
 
 Types infer_split(const Signature& s) {
-  const auto axis = static_cast<size_t>(s.attributes.integer("axis"));
-  require(axis < s.inputs[0].shape.size(), "the axis is out of range");
+  const size_t axis = named_axis(s);
   Types pieces;
   Dim total;
   for (const Dim& size : s.attributes.dims("sizes")) {
@@ -170,9 +170,58 @@ Op split_op() {
           }};
 }
 
+// Zeros follow each element of the gradient, and those past the end of the axis are cut off.
+Tensors every_gradient(const Backward& b) {
+  const auto axis = static_cast<int>(b.attributes.integer("axis"));
+  const Dim& size = b.inputs[0].size(axis);
+  const Dim step =
+      size.is_constant() ? min_of(b.attributes.dim("step"), size) : b.attributes.dim("step");
+  if (step == 0 || step == 1) return b.gradients;
+  const Tensor taken = unsqueeze(b.gradients[0], axis + 1);
+  Shape gaps = taken.shape();
+  gaps[axis + 1] = step - 1;
+  const Tensor zeros = broadcast(fill(b.builder, {taken.dtype(), {}}, 0), gaps);
+  Shape padded = b.outputs[0].shape();
+  padded[axis] = padded[axis] * step;
+  return {slice(reshape(concat({taken, zeros}, axis + 1), padded), axis, 0, size)};
+}
+
+Op every_op() {
+  return {.name = "every",
+          .arity = {1},
+          .infer = [](const Signature& s) -> Types {
+            const int64_t step = s.attributes.integer("step");
+            require(step > 0, "the step must be positive");
+            TensorType type = s.inputs[0];
+            Dim& size = type.shape[named_axis(s)];
+            size = floor_div(size + (step - 1), step);
+            return {type};
+          },
+          .accepts = any_layout,
+          .view =
+              [](const Value& x, const Attributes& a, size_t) {
+                Layout layout = x.layout;
+                Dim& stride = layout.strides[a.integer("axis")];
+                stride = stride * a.dim("step");
+                return layout;
+              },
+          .gradient = every_gradient};
+}
+
+Op detach_op() {
+  return {.name = "detach",
+          .arity = {1},
+          .infer = [](const Signature& s) { return s.inputs; },
+          .accepts = any_layout,
+          .view = [](const Value& x, const Attributes&, size_t) { return x.layout; },
+          .gradient = [](const Backward&) { return Tensors(1); }};
+}
+
 }  // namespace
 
-std::vector<Op> view_ops() { return {reshape_op(), permute_op(), broadcast_op(), split_op()}; }
+std::vector<Op> view_ops() {
+  return {reshape_op(), permute_op(), broadcast_op(), split_op(), every_op(), detach_op()};
+}
 
 Tensor reshape(Tensor x, const Shape& shape) {
   if (x.shape() == shape) return x;
@@ -217,5 +266,7 @@ Tensors split(Tensor x, int axis, const Shape& sizes) {
 Tensor slice(Tensor x, int axis, const Dim& start, const Dim& length) {
   return split(x, axis, {start, length, x.size(axis) - start - length})[1];
 }
+
+Tensor detach(Tensor x) { return x.builder().apply_one("detach", {x}); }
 
 }  // namespace pipefit

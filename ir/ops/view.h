@@ -23,4 +23,9 @@ Tensor broadcast(Tensor x, const Shape& shape);
 Tensors split(Tensor x, int axis, const Shape& sizes);
 Tensor slice(Tensor x, int axis, const Dim& start, const Dim& length);
 
+// "every" {axis, step}: elements 0, step, 2 * step and so on of the axis.
+
+// "detach": the same elements, through which no gradient flows.
+Tensor detach(Tensor x);
+
 }  // namespace pipefit

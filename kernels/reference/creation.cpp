@@ -9,6 +9,8 @@ void fill(const Operands& o) {
   for (int64_t i = 0; i < y.count; ++i) y.put(i, value);
 }
 
+void size(const Operands& o) { o.output(0).put(0, o.integer("size")); }
+
 void iota(const Operands& o) {
   const Output y = o.output(0);
   for (int64_t i = 0; i < y.count; ++i) y.put(i, i);
@@ -38,6 +40,8 @@ void concat(const Operands& o) {
 
 }  // namespace
 
-std::vector<Loop> creation_loops() { return {{"fill", fill}, {"iota", iota}, {"concat", concat}}; }
+std::vector<Loop> creation_loops() {
+  return {{"fill", fill}, {"size", size}, {"iota", iota}, {"concat", concat}};
+}
 
 }  // namespace pipefit::reference

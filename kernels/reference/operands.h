@@ -88,6 +88,19 @@ inline int64_t count_between(const Extents& shape, size_t begin, size_t end) {
 // The number of rows, if the last axis is a row.
 inline int64_t row_count(const Extents& shape) { return count_between(shape, 0, shape.size() - 1); }
 
+// Calls `function` with a zero of the type that the loops compute `dtype` in.
+template <class Function>
+void with_loop_type(DType dtype, Function function) {
+  if (is_float(dtype)) return function(double{});
+  function(int64_t{});
+}
+
+// Integers wrap around.
+inline double plus(double a, double b) { return a + b; }
+inline int64_t plus(int64_t a, int64_t b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
+}
+
 template <class Term>
 double sum_of(int64_t count, Term term) {
   double sum = 0;

@@ -11,11 +11,34 @@ Loop reduction(std::string_view op, Reduce reduce) {
             const Output y = o.output(0);
             const int64_t reduced = count_between(x.shape(), o.integer("begin"), o.integer("end"));
             const int64_t inner = count_between(x.shape(), o.integer("end"), x.shape().size());
-            for (int64_t i = 0; i < y.count; ++i) {
-              const int64_t first = i / inner * reduced * inner + i % inner;
-              y.put(i, reduce(reduced, [&](int64_t j) { return x[first + j * inner]; }));
-            }
+            with_loop_type(o.spec.inputs[0].dtype, [&]<class T>(T) {
+              for (int64_t i = 0; i < y.count; ++i) {
+                const int64_t first = i / inner * reduced * inner + i % inner;
+                y.put(i, reduce(reduced, [&](int64_t j) { return x.get<T>(first + j * inner); }));
+              }
+            });
           }};
+}
+
+template <class Term>
+auto total(int64_t count, Term term) {
+  decltype(term(0)) sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum = plus(sum, term(i));
+  return sum;
+}
+
+template <class Term>
+int64_t first_largest(int64_t count, Term term) {
+  int64_t best = 0;
+  for (int64_t i = 1; i < count && !std::isnan(term(best)); ++i) {
+    if (term(i) > term(best) || std::isnan(term(i))) best = i;
+  }
+  return best;
+}
+
+template <class Term>
+auto largest(int64_t count, Term term) {
+  return count == 0 ? convert<decltype(term(0))>(-kInfinity) : term(first_largest(count, term));
 }
 
 void sum_squares(const Operands& o) {
@@ -27,8 +50,9 @@ void sum_squares(const Operands& o) {
 
 std::vector<Loop> reduction_loops() {
   return {
-      reduction("sum", [](int64_t count, auto term) { return sum_of(count, term); }),
-      reduction("max", [](int64_t count, auto term) { return max_of(count, term); }),
+      reduction("sum", [](int64_t count, auto term) { return total(count, term); }),
+      reduction("max", [](int64_t count, auto term) { return largest(count, term); }),
+      reduction("argmax", [](int64_t count, auto term) { return first_largest(count, term); }),
       {"sum_squares", sum_squares},
   };
 }
