@@ -1,4 +1,4 @@
-# Finds the libraries. MPI and oneDNN are optional: AUTO uses them where they are found.
+# Finds the libraries. MPI, oneDNN and Python are optional: AUTO uses them where they are found.
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
@@ -7,6 +7,7 @@ find_package(CLI11 2.1 REQUIRED)
 
 set(PIPEFIT_MPI AUTO CACHE STRING "Launch with mpirun: AUTO, ON or OFF")
 set(PIPEFIT_ONEDNN AUTO CACHE STRING "The tuned CPU back end (oneDNN, Highway): AUTO, ON or OFF")
+set(PIPEFIT_PYTHON AUTO CACHE STRING "The Python package (nanobind): AUTO, ON or OFF")
 
 # find_package() as the setting `option` asks: not at all, if present, or as a requirement.
 macro(pipefit_find option)
@@ -35,4 +36,19 @@ elseif(PIPEFIT_ONEDNN)
                   "reference kernels. environment.yml lists the packages.")
 endif()
 
-message(STATUS "pipefit: MPI ${PIPEFIT_HAS_MPI}, tuned CPU back end ${PIPEFIT_HAS_ONEDNN}")
+# An interpreter that was built without a sanitizer cannot load a module that has one.
+set(PIPEFIT_HAS_PYTHON OFF)
+if(NOT PIPEFIT_SANITIZE)
+  pipefit_find(PIPEFIT_PYTHON Python 3.10 COMPONENTS Interpreter Development.Module)
+endif()
+if(PIPEFIT_PYTHON AND Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  pipefit_find(PIPEFIT_PYTHON nanobind 2.4 CONFIG HINTS ${nanobind_folder})
+  if(nanobind_FOUND)
+    set(PIPEFIT_HAS_PYTHON ON)
+  endif()
+endif()
+
+message(STATUS "pipefit: MPI ${PIPEFIT_HAS_MPI}, tuned CPU back end ${PIPEFIT_HAS_ONEDNN}, "
+               "Python package ${PIPEFIT_HAS_PYTHON}")

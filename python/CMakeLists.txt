@@ -1,0 +1,18 @@
+# The pipefit package: put together in the build folder's python/, and installed into wheels.
+
+nanobind_add_module(pipefit_python NB_STATIC NB_SUPPRESS_WARNINGS PROTECT_STACK
+  bindings/draft.cpp
+  bindings/module.cpp)
+target_link_libraries(pipefit_python PRIVATE pipefit_launch)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/pipefit)
+set_target_properties(pipefit_python PROPERTIES
+                      OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+
+# Links rather than copies, so that an edit of a Python file needs no build.
+file(MAKE_DIRECTORY ${package})
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/pipefit
+     pipefit/[a-z]* pipefit/_[a-z]* pipefit/__init__.py)
+foreach(entry IN LISTS entries)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/pipefit/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()

@@ -1,0 +1,15 @@
+#pragma once
+
+// The parts of the extension module pipefit._native. Its class Model is held by shared_ptr.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/shared_ptr.h>
+
+#include "ir/model.h"
+
+namespace pipefit {
+
+// Adds the submodule `draft`, with which the exporter builds a Model.
+void bind_draft(nanobind::module_& native);
+
+}  // namespace pipefit

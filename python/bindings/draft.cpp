@@ -1,0 +1,7 @@
+#include "python/bindings/bindings.h"
+
+namespace pipefit {
+
+void bind_draft(nanobind::module_&) {}
+
+}  // namespace pipefit

@@ -1,0 +1,9 @@
+version: str
+
+class Model:
+    @property
+    def name(self) -> str: ...
+    @property
+    def mixing(self) -> str: ...
+    @property
+    def parameters(self) -> int: ...
