@@ -5,6 +5,9 @@ pipefit_library(launch
     doctor/doctor_command.cpp
     gpus.cpp
     host.cpp
+    job_options.cpp
+    model_folder.cpp
+    model_saving.cpp
     output.cpp
     plan_command.cpp
     progress.cpp

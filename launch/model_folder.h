@@ -12,6 +12,11 @@
 
 namespace pipefit {
 
+inline constexpr const char* kGraphFile = "graph.json";
+inline constexpr const char* kStateFile = "model.safetensors";
+inline constexpr const char* kShardIndexFile = "model.safetensors.index.json";  // Only read.
+inline constexpr const char* kConstantsFile = "constants.safetensors";
+
 // Where a model came from. Empty for a built-in, or for one that was made in memory.
 struct ModelOrigin {
   std::string folder;
@@ -21,6 +26,7 @@ struct ModelOrigin {
 struct OpenedModel {
   Model model;
   ModelOrigin origin;
+  std::string note;  // For the user, or empty.
 };
 
 // `name` is a built-in with its settings, a folder, or a folder's graph.json. Reads no weights.
@@ -44,7 +50,10 @@ void save_model_folder(const std::string& folder, const Model& model, const Weig
 
 std::string weights_path_in(const std::string& folder);
 
-// Of model.safetensors: every weight but the constants.
+bool is_present(const std::string& path);  // A broken link is.
+
+std::vector<Weight> state_of(const Model& model);  // All but the constants.
+std::vector<Weight> stored_constants_of(const Model& model);
 WeightsLayout state_layout(const Model& model);
 
 // The files that will replace a folder's model. Until publish(), it is untouched.
@@ -60,9 +69,8 @@ class PendingFolder {
   void publish();
 
  private:
-  std::string folder_;
+  std::string folder_, graph_json_;
   std::optional<PendingWeights> state_, constants_, graph_;
-  bool keeps_graph_ = false;
 };
 
 }  // namespace pipefit

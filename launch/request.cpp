@@ -6,6 +6,7 @@
 
 #include "ir/text.h"
 #include "launch/host.h"
+#include "launch/job_options.h"
 #include "launch/output.h"
 #include "launch/ranks.h"
 #include "models/builtin.h"
@@ -14,43 +15,6 @@
 
 namespace pipefit {
 namespace {
-
-constexpr double kAdamWDecay = 0.01;  // PyTorch's default. Its other optimizers have none.
-
-void set_dimension(const Model& model, const std::string& text, Bindings& dims) {
-  const std::vector<std::string> sides = split_text(text, '=');
-  if (sides.size() != 2) reject("--dim {}: write it as NAME=SIZE.", text);
-  if (sides[0] == kBatch) reject("--dim {}: set the batch with --batch.", text);
-  const auto dimension = std::ranges::find(model.dimensions, sides[0], &Dimension::name);
-  if (dimension == model.dimensions.end()) {
-    std::vector<std::string> names;
-    std::ranges::transform(model.dimensions, std::back_inserter(names), &Dimension::name);
-    reject("--dim: {} has no dimension '{}'. {}", model.name, sides[0],
-           suggestion(sides[0], names));
-  }
-  const auto size = parse_number<int64_t>(sides[1]);
-  if (!size || *size < 1 || *size > dimension->largest) {
-    reject("--dim {}: for {}, the {} must be a whole number from 1 to {}.", text, model.name,
-           dimension->name, dimension->largest);
-  }
-  dims[dimension->name] = *size;
-}
-
-Job complete_job(const JobOptions& options, const Model& model) {
-  Job job = options.job;
-  for (const Dimension& dimension : model.dimensions)
-    job.dims[dimension.name] = dimension.default_size;
-  for (const std::string& text : options.dims) set_dimension(model, text, job.dims);
-  if (model.has_norm_groups())
-    job.norm_group = std::min(options.norm_group.value_or(job.batch), job.batch);
-  Optimizer& optimizer = job.optimizer;
-  optimizer.weight_decay =
-      options.weight_decay.value_or(optimizer.kind == Optimizer::Kind::kAdamW ? kAdamWDecay : 0);
-  if (optimizer.momentum != 0 && optimizer.kind != Optimizer::Kind::kSgd) {
-    reject("--momentum goes with --optimizer sgd, not with {}.", name_of(optimizer.kind));
-  }
-  return job;
-}
 
 // The visible GPUs, one for each process if there are several; or else the CPU.
 void find_devices(Request& request, const World& processes) {
@@ -143,6 +107,7 @@ Request read_request(Model model, const JobOptions& options, Intent intent, Worl
   Question& question = request.question;
   question.overrides = options.overrides;
   together(processes, [&] {
+    freeze(request.model, options.frozen);
     question.job = complete_job(options, request.model);
     request.training = differentiate(request.model);
     if (lower_case(options.devices) == "auto") {

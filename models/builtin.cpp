@@ -21,12 +21,17 @@ constexpr std::array kBuiltins = {Builtin{"gpt", build_gpt}, Builtin{"lenet", bu
 
 }  // namespace
 
+std::vector<std::string> builtin_names() {
+  std::vector<std::string> names;
+  names.reserve(kBuiltins.size());
+  for (const Builtin& builtin : kBuiltins) names.emplace_back(builtin.name);
+  return names;
+}
+
 Model make_builtin(std::string_view text, DType dtype) {
   const size_t colon = text.find(':');
   const std::string name = lower_case(split_text(text, ':').front());
-  std::vector<std::string> names;
   for (const Builtin& builtin : kBuiltins) {
-    names.emplace_back(builtin.name);
     if (name != builtin.name) continue;
     Model model{.name = std::string(text)};
     ModelBuilder builder(model, dtype);
@@ -34,7 +39,7 @@ Model make_builtin(std::string_view text, DType dtype) {
     builtin.build(settings, builder);
     return model;
   }
-  reject("unknown model '{}'. {}", name, suggestion(name, names));
+  reject("unknown model '{}'. {}", name, suggestion(name, builtin_names()));
 }
 
 }  // namespace pipefit

@@ -10,4 +10,6 @@ namespace pipefit {
 // Throws InputError.
 Model make_builtin(std::string_view text, DType dtype = DType::kFloat32);
 
+std::vector<std::string> builtin_names();
+
 }  // namespace pipefit

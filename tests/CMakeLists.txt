@@ -18,7 +18,8 @@ pipefit_test(data
   SOURCES runtime/data/order_test.cpp runtime/data/synthetic_test.cpp runtime/data/text_test.cpp
   USES pipefit_data)
 pipefit_test(weights
-  SOURCES runtime/weights/layout_test.cpp runtime/weights/writer_test.cpp
+  SOURCES runtime/weights/layout_test.cpp runtime/weights/reader_test.cpp
+          runtime/weights/writer_test.cpp
   USES pipefit_weights Threads::Threads)
 add_subdirectory(runtime)
 if(PIPEFIT_HAS_ONEDNN)

@@ -14,16 +14,22 @@ constexpr int64_t kMostExamples = 1 << 24;
 constexpr int64_t kMostSteps = int64_t{1} << 36;
 constexpr int kMostCount = 1 << 20;
 
+constexpr const char* kJobGroup = "Job (decides the numbers)";
+
 void add_job_flags(CLI::App& app, JobOptions& options) {
-  app.add_option("MODEL", options.model,
-                 "A built-in model with optional settings, such as gpt:layers=24,width=512")
-      ->required()
-      ->type_name("");
-  const Flags flags(app, "Job (decides the numbers)");
+  const Flags flags(app, kJobGroup);
   Job& job = options.job;
   flags.integer("--batch", job.batch, {1, kMostExamples},
                 "Examples in a step, over all devices (16)");
-  flags.repeated("--dim", "NAME=N", options.dims, "The size of a dimension, such as sequence=128");
+  flags.repeated("--dim", "NAME=SIZES", options.dims,
+                 "A dimension's sizes: source=128, source=16..512 or source=64,128");
+  flags.integer("--seed", job.seed, {0, std::numeric_limits<int64_t>::max()},
+                "For initial weights, dropout and shuffling (0)");
+}
+
+void add_training_flags(CLI::App& app, JobOptions& options) {
+  const Flags flags(app, kJobGroup);
+  Job& job = options.job;
   flags.choice("--optimizer", job.optimizer.kind,
                {{"sgd", Optimizer::Kind::kSgd},
                 {"adam", Optimizer::Kind::kAdam},
@@ -43,8 +49,8 @@ void add_job_flags(CLI::App& app, JobOptions& options) {
       "How it falls after the warm-up (constant)");
   flags.integer("--norm-group", options.norm_group, {1, kMostExamples},
                 "Examples that share the statistics of a batch norm (the whole batch)");
-  flags.integer("--seed", job.seed, {0, std::numeric_limits<int64_t>::max()},
-                "For initial weights, dropout and shuffling (0)");
+  flags.repeated("--freeze", "GLOB", options.frozen,
+                 "Do not train the parameters or modules that match, such as 'model.encoder'");
 }
 
 void add_device_flags(CLI::App& app, JobOptions& options) {
@@ -85,10 +91,15 @@ CLI::App& add_command(CLI::App& app, CommandLine& line, CommandLine::Command com
   CLI::App& sub = *app.add_subcommand(name, description);
   sub.footer("Example: " + example);
   sub.callback([&line, command] { line.command = command; });
+  sub.add_option("MODEL", line.job.model,
+                 "A model folder, or a built-in with optional settings: gpt:layers=24,width=512")
+      ->required()
+      ->type_name("");
   add_job_flags(sub, line.job);
+  add_training_flags(sub, line.job);
   sub.add_flag_callback(
          "--no-shuffle", [&line] { line.run.shuffle = false; }, "Take the examples in order")
-      ->group("Job (decides the numbers)");
+      ->group(kJobGroup);
   add_device_flags(sub, line.job);
   return sub;
 }
@@ -123,13 +134,21 @@ void add_commands(CLI::App& app, CommandLine& line) {
   add_json_flag(doctor, line);
 }
 
+std::vector<std::string> flags_of(const CLI::App& app) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  return flags;
+}
+
 // A mistyped word is the likely cause of whatever else is wrong, so it is reported first.
 void reject_leftovers(const CLI::App& app) {
   const std::vector<std::string> leftovers = app.remaining(true);
   if (leftovers.empty()) return;
   const std::string word = split_text(leftovers.front(), '=').front();
-  std::vector<std::string> known;
   if (app.get_subcommands().empty()) {
+    std::vector<std::string> known;
     for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
     reject("unknown command '{}'. {}", word, suggestion(word, known));
   }
@@ -137,10 +156,8 @@ void reject_leftovers(const CLI::App& app) {
   if (!word.starts_with("-")) {
     reject("unexpected word '{}'. See `pipefit {} --help`.", leftovers.front(), command.get_name());
   }
-  for (const CLI::Option* option : command.get_options()) {
-    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
-  }
-  reject("`pipefit {}` has no flag {}. {}", command.get_name(), word, suggestion(word, known));
+  reject("`pipefit {}` has no flag {}. {}", command.get_name(), word,
+         suggestion(word, flags_of(command)));
 }
 
 }  // namespace
@@ -168,6 +185,45 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
   if (app.get_subcommands().empty())
     reject("give a command: plan, train, bench or doctor. See `pipefit --help`.");
   return line;
+}
+
+JobOptions parse_job_flags(const std::vector<std::string>& words) {
+  JobOptions options;
+  CLI::App app;
+  app.option_defaults()->take_last();
+  app.allow_extras()->set_help_flag();
+  add_job_flags(app, options);
+  add_training_flags(app, options);
+  add_device_flags(app, options);
+  try {
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::ParseError& error) {
+    reject("{}.", error.what());
+  }
+  if (const std::vector<std::string> leftovers = app.remaining(); !leftovers.empty()) {
+    const std::string word = split_text(leftovers.front(), '=').front();
+    reject("there is no setting {}. {}", word, suggestion(word, flags_of(app)));
+  }
+  return options;
+}
+
+std::string with_keywords(std::string_view message) {
+  std::string result;
+  for (size_t at = 0; at < message.size();) {
+    const bool starts_word = at == 0 || message[at - 1] == ' ' || message[at - 1] == '(';
+    if (!starts_word || !message.substr(at).starts_with("--") || at + 2 == message.size() ||
+        !std::islower(static_cast<unsigned char>(message[at + 2]))) {
+      result += message[at++];
+      continue;
+    }
+    const size_t end =
+        std::min(message.find_first_not_of("abcdefghijklmnopqrstuvwxyz-", at), message.size());
+    std::string keyword(message.substr(at + 2, end - at - 2));
+    std::ranges::replace(keyword, '-', '_');
+    result += fmt::format("`{}`", keyword == "dim" ? "dims" : keyword);
+    at = end;
+  }
+  return result;
 }
 
 }  // namespace pipefit

@@ -8,6 +8,7 @@ pipefit_library(reader
 
 pipefit_library(weights
   SOURCES
+    files.cpp
     layout.cpp
     writer.cpp
   USES pipefit_reader)
