@@ -48,6 +48,7 @@ std::vector<Op> cross_entropy_ops() {
       {.name = "cross_entropy",
        .arity = {2},
        .infer = [](const Signature& s) { return Types(2, per_row(s.inputs[0], s.inputs[1])); },
+       .works_along = along_all_but_first_axis,
        .gradient =
            [](const Backward& b) {
              return b.builder.apply("cross_entropy_backward",
@@ -61,6 +62,7 @@ std::vector<Op> cross_entropy_ops() {
          require(s.inputs[0] == rows && s.inputs[3] == rows, "the inputs do not go together");
          return {s.inputs[1]};
        },
+       .works_along = along_all_but_first_axis,
        .decompose = decompose_backward,
        .overwrites = {{.input = 1}}},
   };
@@ -76,11 +78,13 @@ Tensor cross_entropy(Tensor logits, Tensor targets) {
 }
 
 Tensor counted_targets(Tensor logits, Tensor targets) {
-  const auto below = [&](int64_t limit) {
-    return cast(less(targets, constant_like(targets, limit)), logits.dtype());
-  };
-  const Tensor below_classes = below(logits.size(-1).constant());
-  return below_classes - below(0);
+  const auto below = [&](Tensor limit) { return cast(less(targets, limit), logits.dtype()); };
+  const Dim classes = logits.size(-1);
+  const Tensor end = classes.is_constant()
+                         ? constant_like(targets, classes.constant())
+                         : reshape(slice(iota(logits.builder(), classes + 1), 0, classes, 1), {});
+  const Tensor below_end = below(end);
+  return below_end - below(constant_like(targets, 0));
 }
 
 }  // namespace pipefit

@@ -1,3 +1,5 @@
+#include "ir/ops/attention.h"
+
 #include "kernels/cpu/dropout.h"
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/simd/routines.h"
@@ -9,24 +11,24 @@ namespace {
 // What both directions share. Heads are numbered across the batch.
 class Heads {
  public:
-  // q is input number `first`, and k and v follow it.
-  Heads(const KernelSpec& spec, size_t first, int64_t panels)
+  Heads(const KernelSpec& spec, AttentionInputs at, int64_t panels)
       : spec_(spec),
-        first_(first),
+        at_(at),
+        biased_(spec.attributes.flag("biased")),
         panels_(panels),
-        per_example_(spec.inputs[first].shape[2]),
+        per_example_(spec.inputs[at.q].shape[2]),
         stream_(spec.attributes.integer("stream")),
         rate_(spec.attributes.real("rate")),
-        common_{.keys = spec.inputs[first + 1].shape[1],
-                .width = spec.inputs[first].shape[3],
+        common_{.keys = spec.inputs[at.q + 1].shape[1],
+                .width = spec.inputs[at.q].shape[3],
                 .scale = static_cast<float>(spec.attributes.real("scale")),
                 .causal = spec.attributes.flag("causal")},
         scratch_{.block = kAttentionTile, .width = common_.width} {
     while (most_workers() == 0 && scratch_.block > kQueryGroup) scratch_.block /= 2;
   }
 
-  int64_t count() const { return spec_.inputs[first_].shape[0] * per_example_; }
-  Range queries() const { return {0, spec_.inputs[first_].shape[1]}; }
+  int64_t count() const { return spec_.inputs[at_.q].shape[0] * per_example_; }
+  Range queries() const { return {0, spec_.inputs[at_.q].shape[1]}; }
   Range keys() const { return {0, common_.keys}; }
   int64_t block() const { return scratch_.block; }
 
@@ -55,9 +57,10 @@ class Heads {
 
   Head head(const KernelArgs& args, int64_t index) const {
     Head head = common_;
-    head.q = input(args, first_, index);
-    head.k = input(args, first_ + 1, index);
-    head.v = input(args, first_ + 2, index);
+    head.q = input(args, at_.q, index);
+    head.k = input(args, at_.q + 1, index);
+    head.v = input(args, at_.q + 2, index);
+    if (biased_) head.bias = bias(args, index);
     if (rate_ != 0) {
       head.mask = Mask(rate_, example_key(random_state(args), stream_, index / per_example_),
                        index % per_example_ * queries().size() * keys().size());
@@ -66,10 +69,24 @@ class Heads {
   }
 
  private:
+  Bias bias(const KernelArgs& args, int64_t head) const {
+    const TensorSpec& tensor = spec_.inputs[at_.bias];
+    const Extents& strides = tensor.strides;
+    const int64_t offset = head / per_example_ * strides[0] + head % per_example_ * strides[1];
+    Bias bias = {.query_stride = strides[2], .key_stride = strides[3]};
+    if (tensor.dtype == DType::kBool) {
+      bias.flags = args.input<uint8_t>(at_.bias) + offset;
+    } else {
+      bias.values = args.input<float>(at_.bias) + offset;
+    }
+    return bias;
+  }
+
   Bytes scratch_bytes() const { return scratch_.floats(panels_) * Bytes{sizeof(float)}; }
 
   KernelSpec spec_;
-  size_t first_;
+  AttentionInputs at_;
+  bool biased_;
   int64_t panels_, per_example_, stream_;
   double rate_;
   Head common_;
@@ -77,32 +94,40 @@ class Heads {
 };
 
 Kernel make_forward(const KernelSpec& spec, int threads) {
-  const Heads heads(spec, 0, AttentionScratch::kForwardPanels);
+  const Heads heads(spec, kAttentionForward, AttentionScratch::kForwardPanels);
   if (heads.most_workers() == 0) return {};
   const int64_t blocks = ceil_div(heads.queries().size(), heads.block());
   return [=, team = heads.team(threads), &simd = routines()](const KernelArgs& args) {
     team.share(heads.count() * blocks, [&](int64_t task, int worker) {
       // A head's last queries come first, since under a causal mask they take longest.
       const int64_t head = task / blocks, block = blocks - 1 - task % blocks;
+      const int64_t first_query = head * heads.queries().size();
       simd.attention({heads.head(args, head), heads.output(args, 0, head),
-                      args.output<float>(1) + head * heads.queries().size()},
+                      args.output<float>(1) + first_query, args.output<float>(2) + first_query},
                      heads.queries().piece(block, heads.block()), heads.scratch(args, worker));
     });
   };
 }
 
-HeadBackward backward_head(const Heads& heads, const KernelArgs& args, int64_t head) {
-  return {heads.head(args, head),      heads.input(args, 0, head),
-          heads.input(args, 4, head),  args.input<float>(5) + head * heads.queries().size(),
-          heads.output(args, 0, head), heads.output(args, 1, head),
-          heads.output(args, 2, head)};
+HeadBackward backward_inputs(const Heads& heads, const KernelArgs& args, int64_t head) {
+  const int64_t first_query = head * heads.queries().size();
+  return {heads.head(args, head), heads.input(args, 0, head), heads.input(args, 4, head),
+          args.input<float>(5) + first_query, args.input<float>(6) + first_query};
+}
+
+HeadBackward backward_head(const Heads& heads, const KernelArgs& args, int64_t index) {
+  HeadBackward head = backward_inputs(heads, args, index);
+  head.dq = heads.output(args, 0, index);
+  head.dk = heads.output(args, 1, index);
+  head.dv = heads.output(args, 2, index);
+  return head;
 }
 
 // No two tasks add to the same gradient. A task is a whole head, at five products for each tile.
 // When that would leave most workers idle, some tasks make dk and dv for a piece of the keys and
 // others dq for a piece of the queries, at seven products.
 Kernel make_backward(const KernelSpec& spec, int threads) {
-  const Heads heads(spec, 1, AttentionScratch::kBackwardPanels);
+  const Heads heads(spec, kAttentionBackward, AttentionScratch::kBackwardPanels);
   if (heads.most_workers() == 0) return {};
   const Team team = heads.team(threads);
   const Routines& simd = routines();
@@ -133,10 +158,27 @@ Kernel make_backward(const KernelSpec& spec, int threads) {
   };
 }
 
+Kernel make_bias_backward(const KernelSpec& spec, int threads) {
+  const Heads heads(spec, kAttentionBackward, AttentionScratch::kBackwardPanels);
+  if (heads.most_workers() == 0) return {};
+  const int64_t blocks = ceil_div(heads.queries().size(), heads.block());
+  return [=, team = heads.team(threads), &simd = routines()](const KernelArgs& args) {
+    const Rows<float> dbias = {args.output<float>(0), heads.keys().size()};
+    team.share(heads.count() * blocks, [&](int64_t task, int worker) {
+      HeadBackward head = backward_inputs(heads, args, task / blocks);
+      head.dbias = dbias.from(task / blocks * heads.queries().size());
+      simd.attention_backward(head, heads.queries().piece(task % blocks, heads.block()),
+                              heads.keys(), heads.scratch(args, worker));
+    });
+  };
+}
+
 }  // namespace
 
 std::vector<TunedOp> attention_ops() {
-  return {{"attention", make_forward}, {"attention_backward", make_backward}};
+  return {{"attention", make_forward},
+          {"attention_backward", make_backward},
+          {"attention_bias_backward", make_bias_backward}};
 }
 
 }  // namespace pipefit::cpu

@@ -1,3 +1,7 @@
+#include "ir/ops/attention.h"
+
+#include <optional>
+
 #include "kernels/reference/families.h"
 
 namespace pipefit::reference {
@@ -6,11 +10,10 @@ namespace {
 // One head of one example. Queries are numbered i and keys j.
 class Head {
  public:
-  // q is input number `first`, and k and v follow it.
-  Head(const Operands& o, size_t first, int64_t example, int64_t head)
-      : q(o.input(first)),
-        k(o.input(first + 1)),
-        v(o.input(first + 2)),
+  Head(const Operands& o, AttentionInputs at, int64_t example, int64_t head)
+      : q(o.input(at.q)),
+        k(o.input(at.q + 1)),
+        v(o.input(at.q + 2)),
         queries(q.shape()[1]),
         keys(k.shape()[1]),
         scale(o.real("scale")),
@@ -20,16 +23,20 @@ class Head {
         width_(q.shape()[3]),
         causal_(o.integer("causal") != 0),
         rate_(o.real("rate")),
-        key_(rate_ != 0 ? example_key(o.random_state(), o.integer("stream"), example) : 0) {}
+        key_(rate_ != 0 ? example_key(o.random_state(), o.integer("stream"), example) : 0) {
+    if (o.integer("biased") == 0) return;
+    bias_.emplace(o.input(at.bias));
+    is_mask_ = o.spec.inputs[at.bias].dtype == DType::kBool;
+  }
 
-  bool sees(int64_t i, int64_t j) const { return !causal_ || j <= i; }
   double score(int64_t i, int64_t j) const {
-    return sees(i, j) ? dot(q, i, k, j) * scale : -kInfinity;
+    const double added = bias(i, j);
+    return added == -kInfinity ? added : dot(q, i, k, j) * scale + added;
   }
   double dropout(int64_t i, int64_t j) const {
     return dropout_factor(key_, (head_ * queries + i) * keys + j, rate_);
   }
-  int64_t log_sum_index(int64_t i) const { return (example_ * heads_ + head_) * queries + i; }
+  int64_t query_index(int64_t i) const { return (example_ * heads_ + head_) * queries + i; }
 
   // Of row i of a and row j of b.
   double dot(const Input& a, int64_t i, const Input& b, int64_t j) const {
@@ -61,48 +68,91 @@ class Head {
   double scale;
 
  private:
+  double bias(int64_t i, int64_t j) const {
+    if (causal_ && j > i) return -kInfinity;
+    if (!bias_) return 0;
+    const double value = (*bias_)(example_, head_, i, j);
+    if (!is_mask_) return value;
+    return value != 0 ? 0 : -kInfinity;
+  }
+
   int64_t example_, head_, heads_, width_;
   bool causal_;
   double rate_;
   uint64_t key_;
+  std::optional<Input> bias_;
+  bool is_mask_ = false;
 };
 
 void forward(const Operands& o, const Head& h) {
-  const Output y = o.output(0), log_sums = o.output(1);
+  const Output y = o.output(0), peaks = o.output(1), log_sums = o.output(2);
   for (int64_t i = 0; i < h.queries; ++i) {
-    const double log_sum = log_sum_exp(h.keys, [&](int64_t j) { return h.score(i, j); });
-    log_sums.put(h.log_sum_index(i), log_sum);
+    const int64_t query = h.query_index(i);
+    const double largest = max_of(h.keys, [&](int64_t j) { return h.score(i, j); });
+    const bool blind = largest == -kInfinity;
+    // The sum goes with the peak as it is stored, which may be rounded.
+    peaks.put(query, blind ? 0 : largest);
+    const auto peak = load_element<double>(peaks.dtype, peaks.data, query);
+    const auto excess = [&](int64_t j) { return h.score(i, j) - peak; };
+    const double log_sum = blind ? 0 : log_sum_exp(h.keys, excess);
+    log_sums.put(query, log_sum);
     h.mix(y, h.queries, i, h.v,
-          [&](int64_t j) { return std::exp(h.score(i, j) - log_sum) * h.dropout(i, j); });
+          [&](int64_t j) { return std::exp(excess(j) - log_sum) * h.dropout(i, j); });
   }
 }
+
+// What both backward ops compute for query i and key j.
+class Scores {
+ public:
+  Scores(const Operands& o, const Head& h)
+      : h_(h), dy_(o.input(0)), y_(o.input(4)), peaks_(o.input(5)), log_sums_(o.input(6)) {}
+
+  double probability(int64_t i, int64_t j) const {
+    const int64_t query = h_.query_index(i);
+    return std::exp((h_.score(i, j) - peaks_[query]) - log_sums_[query]);
+  }
+
+  // The mean over j of the probabilities' gradients is dy_i . y_i.
+  double gradient(int64_t i, int64_t j) const {
+    const double p = probability(i, j);
+    if (p == 0) return 0;
+    return p * (h_.dot(dy_, i, h_.v, j) * h_.dropout(i, j) - h_.dot(dy_, i, y_, i));
+  }
+
+ private:
+  const Head& h_;
+  Input dy_, y_, peaks_, log_sums_;
+};
 
 void backward(const Operands& o, const Head& h) {
-  const Input dy = o.input(0), y = o.input(4), log_sums = o.input(5);
+  const Scores scores(o, h);
   const Output dq = o.output(0), dk = o.output(1), dv = o.output(2);
-  const auto probability = [&](int64_t i, int64_t j) {
-    return std::exp(h.score(i, j) - log_sums[h.log_sum_index(i)]);
-  };
-  // The gradient of q_i . k_j. The mean over j of the probabilities' gradients is dy_i . y_i.
-  const auto dproduct = [&](int64_t i, int64_t j) -> double {
-    if (!h.sees(i, j)) return 0;
-    const double dprobability = h.dot(dy, i, h.v, j) * h.dropout(i, j);
-    return probability(i, j) * (dprobability - h.dot(dy, i, y, i)) * h.scale;
-  };
   for (int64_t i = 0; i < h.queries; ++i) {
-    h.mix(dq, h.queries, i, h.k, [&](int64_t j) { return dproduct(i, j); });
+    h.mix(dq, h.queries, i, h.k, [&](int64_t j) { return scores.gradient(i, j) * h.scale; });
   }
   for (int64_t j = 0; j < h.keys; ++j) {
-    h.mix(dk, h.keys, j, h.q, [&](int64_t i) { return dproduct(i, j); });
-    h.mix(dv, h.keys, j, dy, [&](int64_t i) { return probability(i, j) * h.dropout(i, j); });
+    h.mix(dk, h.keys, j, h.q, [&](int64_t i) { return scores.gradient(i, j) * h.scale; });
+    h.mix(dv, h.keys, j, o.input(0),
+          [&](int64_t i) { return scores.probability(i, j) * h.dropout(i, j); });
   }
 }
 
-Loop for_each_head(std::string_view op, size_t first, void (*run)(const Operands&, const Head&)) {
+void bias_backward(const Operands& o, const Head& h) {
+  const Scores scores(o, h);
+  const Output dbias = o.output(0);
+  for (int64_t i = 0; i < h.queries; ++i) {
+    for (int64_t j = 0; j < h.keys; ++j) {
+      dbias.put(h.query_index(i) * h.keys + j, scores.gradient(i, j));
+    }
+  }
+}
+
+Loop for_each_head(std::string_view op, AttentionInputs at,
+                   void (*run)(const Operands&, const Head&)) {
   return {op, [=](const Operands& o) {
-            const Extents& shape = o.spec.inputs[first].shape;
+            const Extents& shape = o.spec.inputs[at.q].shape;
             for (int64_t example = 0; example < shape[0]; ++example) {
-              for (int64_t head = 0; head < shape[2]; ++head) run(o, Head(o, first, example, head));
+              for (int64_t head = 0; head < shape[2]; ++head) run(o, Head(o, at, example, head));
             }
           }};
 }
@@ -110,7 +160,9 @@ Loop for_each_head(std::string_view op, size_t first, void (*run)(const Operands
 }  // namespace
 
 std::vector<Loop> attention_loops() {
-  return {for_each_head("attention", 0, forward), for_each_head("attention_backward", 1, backward)};
+  return {for_each_head("attention", kAttentionForward, forward),
+          for_each_head("attention_backward", kAttentionBackward, backward),
+          for_each_head("attention_bias_backward", kAttentionBackward, bias_backward)};
 }
 
 }  // namespace pipefit::reference

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "kernels/cpu/simd/tile-inl.h"
+#include "kernels/cpu/simd/attention_bias-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pipefit::cpu::HWY_NAMESPACE {
@@ -24,19 +24,31 @@ struct Tile {
   Range lanes;          // Whole vectors. No earlier lane of the block sees any of the keys.
   int64_t first_query;  // The one in lane 0.
   bool cut;             // Whether the causal mask hides some scores.
+  bool biased;          // Whether the bias changes some.
+  bool starts_sums;     // If not, sums over the keys hold earlier tiles' parts, or zeros.
 };
 
-// Calls visit(tile) for the tiles of `keys` that the block sees.
+// Calls visit(tile) for the tiles of `keys` that the block sees. The queries' `peaks` may grow
+// meanwhile. With a bias any tile may be left out, so none starts the sums.
 template <class Visit>
-HWY_INLINE void for_each_tile(const Head& head, Block block, Range keys, Visit visit) {
+HWY_INLINE void for_each_tile(const Head& head, Block block, Range keys, const float* peaks,
+                              Visit visit) {
   const int64_t first = block.queries.begin;
   if (head.causal) keys.end = std::min(keys.end, block.queries.end);
   const int64_t uncut_end = head.causal ? std::min(first, keys.end) : keys.end;
   for (int64_t key = keys.begin, end = 0; key < keys.end; key = end) {
     const bool cut = key >= uncut_end;
     end = cut ? std::min(keys.end, key + kDiagonalKeys) : std::min(uncut_end, key + kAttentionTile);
-    const int64_t lane = cut ? (key - first) / kLanes * kLanes : 0;
-    visit(Tile{{key, end}, {lane, block.lanes()}, first, cut});
+    const BiasEffect effect = head.bias ? survey(head.bias, block.queries, {key, end},
+                                                 hiding_bias({peaks, peaks + block.queries.size()}))
+                                        : BiasEffect::kNone;
+    if (effect == BiasEffect::kHidesAll) continue;
+    visit(Tile{.keys = {key, end},
+               .lanes = {cut ? (key - first) / kLanes * kLanes : 0, block.lanes()},
+               .first_query = first,
+               .cut = cut,
+               .biased = effect == BiasEffect::kSome,
+               .starts_sums = key == 0 && !head.bias});
   }
 }
 
@@ -59,7 +71,7 @@ inline void mix_keys(Rows<float> panel, Rows<const float> x, Rows<const float> w
                      const Tile& tile, int64_t width) {
   multiply({panel.from(0, tile.lanes.begin), transposed(x.from(tile.keys.begin)),
             weights.from(0, tile.lanes.begin), width, tile.lanes.size(), tile.keys.size(),
-            /*accumulate=*/tile.keys.begin != 0});
+            /*accumulate=*/!tile.starts_sums});
 }
 
 // The tile's rows of y [keys, width] gain the rows of x [queries, width], mixed by the weights.
@@ -70,8 +82,19 @@ inline void mix_queries(Rows<float> y, Rows<const float> x, Rows<const float> we
             width, block.queries.size() - lane, /*accumulate=*/true});
 }
 
-inline void score(Rows<float> scores, const Head& head, Rows<const float> q, const Tile& tile) {
+// Overwrites `spare`, which is another tile.
+inline void score(Rows<float> scores, Rows<float> spare, const Head& head, Rows<const float> q,
+                  const Tile& tile, Block block) {
+  if (tile.biased) {
+    read_bias(spare, head.bias, block.queries, tile.keys, scores.data);
+    clear_rows(spare, tile.keys.size(), {block.queries.size(), block.lanes()});
+  }
   match(scores, head.k, q, tile, head.width);
+  for (int64_t row = 0; tile.biased && row < tile.keys.size(); ++row) {
+    for (Whole at{tile.lanes.begin}; at.index < tile.lanes.end; at.index += kLanes) {
+      at.store(scores[row], at.load(scores[row]) + at.load(spare[row]));
+    }
+  }
   for (int64_t row = 0; tile.cut && row < tile.keys.size(); ++row) {
     const int64_t hidden = tile.keys.begin + row - tile.first_query;
     for (Whole at{tile.lanes.begin}; at.index < hidden; at.index += kLanes) {
@@ -97,7 +120,7 @@ struct RunningSoftmax {
 inline void absorb(RunningSoftmax& softmax, Rows<float> scores, Rows<float> y, const Head& head,
                    const Tile& tile) {
   const Mask mask = head.mask;
-  const int64_t rows = tile.keys.size(), earlier_rows = tile.keys.begin != 0 ? head.width : 0;
+  const int64_t rows = tile.keys.size(), earlier_rows = tile.starts_sums ? 0 : head.width;
   for (Whole at{tile.lanes.begin}; at.index < tile.lanes.end; at.index += kLanes) {
     const Floats before = at.load(softmax.largest);
     Floats largest = before, other = at.load(scores[rows - 1]);
@@ -128,23 +151,28 @@ inline void attention(const HeadForward& head, Range queries, const AttentionScr
   RunningSoftmax softmax{};
   std::ranges::fill(softmax.largest, std::numeric_limits<float>::lowest());
   spread(q, head.q, block, head.width, head.scale);
-  for_each_tile(head, block, {0, head.keys}, [&](const Tile& tile) HWY_ATTR {
-    score(scores, head, q, tile);
+  if (head.bias) clear_rows(y, head.width, {0, block.lanes()});
+  for_each_tile(head, block, {0, head.keys}, softmax.largest, [&](const Tile& tile) HWY_ATTR {
+    score(scores, scratch.tile(1), head, q, tile, block);
     absorb(softmax, scores, y, head, tile);
     mix_keys(y, head.v, scores, tile, head.width);
   });
   for (Whole at; at.index < block.lanes(); at.index += kLanes) {
-    const Floats inverse = all(1) / at.load(softmax.sum);
+    const Floats sum = at.load(softmax.sum);
+    const Floats inverse = hn::IfThenZeroElse(sum == all(0), all(1) / sum);
     for (int64_t i = 0; i < head.width; ++i) at.store(y[i], at.load(y[i]) * inverse);
   }
   transpose(head.y.from(queries.begin), y, head.width, queries.size());
   for (int64_t i = 0; i < queries.size(); ++i) {
-    head.log_sums[queries.begin + i] = softmax.largest[i] + std::log(softmax.sum[i]);
+    const bool blind = softmax.sum[i] == 0;
+    head.peaks[queries.begin + i] = blind ? 0 : softmax.largest[i];
+    head.log_sums[queries.begin + i] = blind ? 0 : std::log(softmax.sum[i]);
   }
 }
 
-// For each query: its log sum, and dy . y, which is the mean gradient of its probabilities.
+// For each query: what was saved, and dy . y, which is the mean gradient of its probabilities.
 struct SavedSoftmax {
+  HWY_ALIGN float peak[kAttentionTile];
   HWY_ALIGN float log_sum[kAttentionTile];
   HWY_ALIGN float mean_gradient[kAttentionTile];
 };
@@ -152,6 +180,7 @@ struct SavedSoftmax {
 inline SavedSoftmax recall_softmax(const HeadBackward& head, Range queries) {
   SavedSoftmax softmax{};
   for (int64_t i = queries.begin; i < queries.end; ++i) {
+    softmax.peak[i - queries.begin] = head.peaks[i];
     softmax.log_sum[i - queries.begin] = head.log_sums[i];
     softmax.mean_gradient[i - queries.begin] = fold<Adding>(
         head.width, [&](auto at) HWY_ATTR { return at.load(head.dy[i]) * at.load(head.y[i]); });
@@ -159,17 +188,19 @@ inline SavedSoftmax recall_softmax(const HeadBackward& head, Range queries) {
   return softmax;
 }
 
-// Turns scores into probabilities with dropout, and the gradients of those into that of q . k.
+// Turns scores into probabilities with dropout, and the gradients of those into that of the
+// scores, times `factor`.
 inline void differentiate(const SavedSoftmax& softmax, Rows<float> scores, Rows<float> gradients,
-                          const Head& head, const Tile& tile) {
+                          const Head& head, const Tile& tile, float factor) {
   const Mask mask = head.mask;
-  const Floats scale = all(head.scale);
+  const Floats scale = all(factor);
   const int64_t rows = tile.keys.size();
   for (Whole at{tile.lanes.begin}; at.index < tile.lanes.end; at.index += kLanes) {
+    const Floats peak = at.load(softmax.peak);
     const Floats log_sum = at.load(softmax.log_sum), mean = at.load(softmax.mean_gradient);
     const Words draws = first_draws(head, tile, at);
     for (int64_t row = 0; row < rows; ++row) {
-      const Floats p = bounded_exp(at.load(scores[row]) - log_sum);
+      const Floats p = bounded_exp((at.load(scores[row]) - peak) - log_sum);
       const Floats kept = mask.drops() ? dropout_factors(mask, draws + all_words(row)) : all(1);
       at.store(scores[row], p * kept);
       at.store(gradients[row], p * scale * hn::MulSub(at.load(gradients[row]), kept, mean));
@@ -181,6 +212,7 @@ inline void backward_block(const HeadBackward& head, Block block, Range keys,
                            const AttentionScratch& scratch) {
   const int64_t width = head.width, first = block.queries.begin, count = block.queries.size();
   const bool wants_dq = head.dq.data != nullptr, wants_dk_dv = head.dk.data != nullptr;
+  const bool wants_dbias = head.dbias.data != nullptr;
   const Rows<float> scores = scratch.tile(0), gradients = scratch.tile(1);
   const Rows<float> q = scratch.by_feature(0), dy = scratch.by_feature(1);
   const Rows<float> dq = scratch.by_feature(2);
@@ -193,10 +225,16 @@ inline void backward_block(const HeadBackward& head, Block block, Range keys,
     copy_rows(q_rows, head.q.from(first), count, width);
     copy_rows(dy_rows, head.dy.from(first), count, width);
   }
-  for_each_tile(head, block, keys, [&](const Tile& tile) HWY_ATTR {
-    score(scores, head, q, tile);
+  if (wants_dq && head.bias) clear_rows(dq, width, {0, block.lanes()});
+  if (wants_dbias) clear_rows(head.dbias.from(first), count, keys);
+  for_each_tile(head, block, keys, softmax.peak, [&](const Tile& tile) HWY_ATTR {
+    score(scores, gradients, head, q, tile, block);
     match(gradients, head.v, dy, tile, width);
-    differentiate(softmax, scores, gradients, head, tile);
+    differentiate(softmax, scores, gradients, head, tile, wants_dbias ? 1 : head.scale);
+    if (const int64_t lane = tile.lanes.begin; wants_dbias) {
+      transpose(head.dbias.from(first + lane, tile.keys.begin), gradients.from(0, lane),
+                tile.keys.size(), count - lane);
+    }
     if (wants_dq) mix_keys(dq, head.k, gradients, tile, width);
     if (wants_dk_dv) {
       mix_queries(head.dk, q_rows, gradients, tile, block, width);
@@ -206,7 +244,7 @@ inline void backward_block(const HeadBackward& head, Block block, Range keys,
   if (wants_dq) transpose(head.dq.from(first), dq, width, count);
 }
 
-// dq needs all of the keys; dk and dv need all of the queries.
+// dq and dbias need all of the keys; dk and dv need all of the queries.
 inline void attention_backward(const HeadBackward& head, Range queries, Range keys,
                                const AttentionScratch& scratch) {
   if (head.dk.data != nullptr) {

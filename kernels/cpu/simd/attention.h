@@ -15,24 +15,34 @@ inline constexpr int64_t kAttentionTile = 64;
 // The lanes of the widest vector. A block of queries is padded to a multiple of it.
 inline constexpr int64_t kQueryGroup = 16;
 
+// [queries, keys] of bools or of floats. Without a bias, both are null.
+struct Bias {
+  const uint8_t* flags = nullptr;
+  const float* values = nullptr;
+  int64_t query_stride = 0, key_stride = 0;  // The floats of a query are adjacent.
+
+  explicit operator bool() const { return flags != nullptr || values != nullptr; }
+};
+
 struct Head {
   Rows<const float> q, k, v;
   int64_t keys, width;
   float scale;
   bool causal;
+  Bias bias;
   Mask mask;  // Its first draw is for query 0 and key 0.
 };
 
 struct HeadForward : Head {
   Rows<float> y;
-  float* log_sums;
+  float *peaks, *log_sums;
 };
 
-// Either dq, or dk and dv, may be left out.
+// Wanted are dq, or dk and dv, or all three, or else dbias alone.
 struct HeadBackward : Head {
   Rows<const float> dy, y;
-  const float* log_sums;
-  Rows<float> dq, dk, dv;
+  const float *peaks, *log_sums;
+  Rows<float> dq, dk, dv, dbias;
 };
 
 // One thread's part of the workspace: two tiles, then panels that each hold a block of queries.

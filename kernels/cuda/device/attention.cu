@@ -12,15 +12,11 @@ struct RunningSoftmax {
   float largest = -infinity();
   float sum = 0;  // Of exp(score - largest), over this thread's keys only.
 
-  // Turns products into exp(score - largest). Gives the factor that earlier sums must take.
-  __device__ __forceinline__ float take(const AttentionProblem& p, int query, int first_key,
-                                        float (&scores)[4]) {
+  // Turns scores into exp(score - largest). Gives the factor that earlier sums must take.
+  __device__ __forceinline__ float take(float (&scores)[4]) {
     float top = largest;
 #pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      scores[j] = sees(p, query, first_key + other_row(j)) ? scores[j] * p.scale : -infinity();
-      top = fmaxf(top, scores[j]);
-    }
+    for (const float score : scores) top = fmaxf(top, score);
     top = across_row(top, [](float a, float b) { return fmaxf(a, b); });
     const float shift = top == -infinity() ? 0 : top;
     const float factor = expf(largest - shift);
@@ -45,10 +41,9 @@ __device__ __forceinline__ void attend(const AttentionForward& forward, Shared& 
   for (int key = 0; key < place.end_of_keys(p); key += kTile) {
     Patch weights =
         dots(p, shared, place.rows(p.q, place.row, p.queries), place.rows(p.k, key, p.keys));
+    to_scores<false>(p, place, key, weights);
 #pragma unroll
-    for (int i = 0; i < kPatchRows; ++i) {
-      y.scale_row(i, softmax[i].take(p, place.row + own_row(i), key, weights.at[i]));
-    }
+    for (int i = 0; i < kPatchRows; ++i) y.scale_row(i, softmax[i].take(weights.at[i]));
     if (p.random) {
 #pragma unroll
       for (int n = 0; n < 4 * kPatchRows; ++n) {
@@ -62,9 +57,11 @@ __device__ __forceinline__ void attend(const AttentionForward& forward, Shared& 
   for (int i = 0; i < kPatchRows; ++i) {
     const int query = place.row + own_row(i);
     const float sum = across_row(softmax[i].sum, Sum());
-    if (p.keys > 0) y.scale_row(i, 1 / sum);
+    const bool blind = sum == 0;
+    if (!blind) y.scale_row(i, 1 / sum);
     if (query < p.queries && place.column == 0 && own_quad() == 0) {
-      forward.log_sums[place.log_sum_index(p, query)] = softmax[i].largest + logf(sum);
+      forward.peaks[place.query_index(p, query)] = blind ? 0 : softmax[i].largest;
+      forward.log_sums[place.query_index(p, query)] = blind ? 0 : logf(sum);
     }
   }
   y.store(p, place, forward.y, p.queries);

@@ -19,8 +19,16 @@ struct AttentionInput {
   int64_t example_stride, row_stride, head_stride;
 };
 
+// [batch, heads, queries, keys], of bools or of floats.
+struct AttentionBias {
+  const void* data;  // Null without a bias.
+  bool is_mask;
+  int64_t example_stride, head_stride, query_stride, key_stride;
+};
+
 struct AttentionProblem {
   AttentionInput q, k, v;
+  AttentionBias bias;
   int queries, keys, heads, width, slices;
   float scale;
   bool causal;
@@ -34,14 +42,14 @@ struct AttentionProblem {
 
 struct AttentionForward {
   AttentionProblem problem;
-  float *y, *log_sums;
+  float *y, *peaks, *log_sums;
 };
 
 struct AttentionBackward {
   AttentionProblem problem;
   AttentionInput dy, y;
-  const float* log_sums;
-  float *dq, *dk, *dv;
+  const float *peaks, *log_sums;
+  float *dq, *dk, *dv, *dbias;
 };
 
 // The grid of each is [batch, heads, slices, tiles], flattened. The tiles are those of the keys for
@@ -56,5 +64,8 @@ __global__ void attention_dkv_narrow(AttentionBackward p);
 __global__ void attention_dkv_wide(AttentionBackward p);
 __global__ void attention_dq_narrow(AttentionBackward p);
 __global__ void attention_dq_wide(AttentionBackward p);
+
+// Writes only dbias, and takes heads of any width as one slice.
+__global__ void attention_dbias(AttentionBackward p);
 
 }  // namespace pipefit::cuda
