@@ -7,6 +7,7 @@ pipefit_library(ir
     graph.cpp
     initializer.cpp
     model.cpp
+    model_builder.cpp
     op.cpp
     ops/activation.cpp
     ops/attention.cpp

@@ -108,30 +108,4 @@ struct Model {
   bool has_norm_groups() const;
 };
 
-// A Builder that also records what a model declares.
-class ModelBuilder : public Builder {
- public:
-  // Weights are of type `dtype`.
-  ModelBuilder(Model& model, DType dtype) : Builder(model.graph), model_(model), dtype_(dtype) {}
-
-  Dim dimension(const Dimension& dimension);
-
-  // `example` is the shape of one example; the batch goes in front.
-  Tensor input(std::string name, DType dtype, Shape example, int64_t classes = 0);
-  Tensor weight(std::string name, Shape shape, Initializer initializer);
-
-  // Gives a weight a second name.
-  Tensor tie(Tensor weight, std::string alias);
-
-  // Declares a weight, shaped as `sum`, that starts at `initial` and follows it.
-  void running_average(std::string name, Tensor sum, double initial, double momentum);
-
-  // Adds the sum of `losses` over the sum of `counts` to the loss.
-  void add_mean_loss(Tensor losses, Tensor counts, double weight = 1);
-
- private:
-  Model& model_;
-  DType dtype_;
-};
-
 }  // namespace pipefit

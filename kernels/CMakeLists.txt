@@ -27,6 +27,7 @@ add_subdirectory(cpu)
 
 pipefit_library(cases
   SOURCES
+    cases/attention_cases.cpp
     cases/case_builder.cpp
     cases/cases.cpp
     cases/checker.cpp

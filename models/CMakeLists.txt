@@ -1,3 +1,4 @@
 pipefit_library(models
-  SOURCES builtin.cpp classifier.cpp gpt.cpp layers.cpp lenet.cpp resnet.cpp settings.cpp
+  SOURCES builtin.cpp classifier.cpp gpt.cpp layers.cpp lenet.cpp resnet.cpp seq2seq.cpp
+          settings.cpp
   USES pipefit_ir)

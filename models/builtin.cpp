@@ -7,6 +7,7 @@
 #include "models/gpt.h"
 #include "models/lenet.h"
 #include "models/resnet.h"
+#include "models/seq2seq.h"
 
 namespace pipefit {
 namespace {
@@ -17,7 +18,8 @@ struct Builtin {
 };
 
 constexpr std::array kBuiltins = {Builtin{"gpt", build_gpt}, Builtin{"lenet", build_lenet},
-                                  Builtin{"resnet", build_resnet}};
+                                  Builtin{"resnet", build_resnet},
+                                  Builtin{"seq2seq", build_seq2seq}};
 
 }  // namespace
 
@@ -35,8 +37,14 @@ Model make_builtin(std::string_view text, DType dtype) {
     if (name != builtin.name) continue;
     Model model{.name = std::string(text)};
     ModelBuilder builder(model, dtype);
-    Settings settings(name, colon == std::string_view::npos ? "" : text.substr(colon + 1));
-    builtin.build(settings, builder);
+    const std::string_view given = colon == std::string_view::npos ? "" : text.substr(colon + 1);
+    const auto build = [&] {
+      Settings settings(name, given);
+      builtin.build(settings, builder);
+    };
+    build();
+    builder.begin_evaluation();
+    build();
     return model;
   }
   reject("unknown model '{}'. {}", name, suggestion(name, builtin_names()));

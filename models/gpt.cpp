@@ -19,13 +19,13 @@ struct Gpt {
   bool tied;
 };
 
-Gpt read_settings(Settings& settings) {
+Gpt read_settings(Settings& settings, const ModelBuilder& model) {
   const Gpt gpt{.layers = settings.count("layers", 8, 2048),
                 .width = settings.count("width", 256, 1 << 20),
                 .heads = settings.count("heads", 4, 1 << 20),
                 .vocab = settings.count("vocab", 256, 1 << 24),
                 .context = settings.count("context", 256, 1 << 24),
-                .dropout = settings.rate("dropout", 0),
+                .dropout = read_dropout(settings, model, 0),
                 .tied = settings.flag("tied", false)};
   settings.finish();
   if (gpt.width % gpt.heads != 0) {
@@ -60,10 +60,15 @@ Tensor feed_forward_branch(const Gpt& gpt, ModelBuilder& model, int64_t block, T
 }  // namespace
 
 void build_gpt(Settings& settings, ModelBuilder& model) {
-  const Gpt gpt = read_settings(settings);
+  const Gpt gpt = read_settings(settings, model);
   const Dim sequence = model.dimension({"sequence", gpt.context, gpt.context});
   const Tensor ids = model.input("input_ids", DType::kInt64, {sequence}, gpt.vocab);
-  const Tensor labels = model.input("labels", DType::kInt64, {sequence}, gpt.vocab);
+  const Tensor labels = model.input("labels", DType::kInt64, {sequence},
+                                    {.classes = gpt.vocab,
+                                     .ignored = kIgnoredLabel,
+                                     .padding = kIgnoredLabel,
+                                     .fallback = Input::Fallback::kNextTokens,
+                                     .source = "input_ids"});
 
   // A table that also makes the logits starts small, as GPT-2's does, or they would start huge.
   const Initializer table = Initializer::normal(gpt.tied ? 0.02 : 1);

@@ -60,8 +60,6 @@ Tensor stem(ModelBuilder& model, const Classifier& task, int64_t width) {
   return cifar ? x : max_pool(x, {.size = {3, 3}, .stride = {2, 2}, .padding = {1, 1}});
 }
 
-Tensor sigmoid(Tensor x) { return scale(tanh(x * 0.5), 0.5, 0.5); }
-
 // As torchvision.ops.SqueezeExcitation.
 Tensor squeeze_and_excite(ModelBuilder& model, const std::string& name, Tensor x) {
   const int64_t channels = x.size(1).constant();

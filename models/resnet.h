@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/model.h"
+#include "ir/model_builder.h"
 #include "models/settings.h"
 
 namespace pipefit {

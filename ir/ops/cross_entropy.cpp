@@ -79,11 +79,7 @@ Tensor cross_entropy(Tensor logits, Tensor targets) {
 
 Tensor counted_targets(Tensor logits, Tensor targets) {
   const auto below = [&](Tensor limit) { return cast(less(targets, limit), logits.dtype()); };
-  const Dim classes = logits.size(-1);
-  const Tensor end = classes.is_constant()
-                         ? constant_like(targets, classes.constant())
-                         : reshape(slice(iota(logits.builder(), classes + 1), 0, classes, 1), {});
-  const Tensor below_end = below(end);
+  const Tensor below_end = below(size_scalar(logits.builder(), DType::kInt64, logits.size(-1)));
   return below_end - below(constant_like(targets, 0));
 }
 

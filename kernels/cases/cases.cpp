@@ -12,6 +12,7 @@
 #include "ir/ops/matmul.h"
 #include "ir/ops/reduction.h"
 #include "ir/ops/view.h"
+#include "kernels/cases/attention_cases.h"
 #include "kernels/cases/image_cases.h"
 #include "kernels/cases/recipes.h"
 
@@ -142,6 +143,12 @@ Tensors masked_logits(CaseBuilder& c) {
           cross_entropy(long_row, c.integers({1}, 40, 49))};
 }
 
+// As in question answering, where each place of the sequence is a class.
+Tensors symbolic_classes(CaseBuilder& c) {
+  const Tensor logits = c.normal({19, c.symbol("length", 5)}), targets = c.integers({19}, -1, 6);
+  return {cross_entropy(logits, targets), counted_targets(logits, targets)};
+}
+
 Tensors dropouts(CaseBuilder& c) {
   const Dim batch = c.symbol(kBatch, 3), length = c.symbol("length", 11);
   return {dropout(c.normal({batch, length, 7}), 0.1),
@@ -149,17 +156,8 @@ Tensors dropouts(CaseBuilder& c) {
           dropout(c.normal({batch * length, 33}), 0.9),
           dropout(c.normal({4, batch}), 0.5),
           dropout(c.normal({131}), 0.3),
+          dropout_by_example(c.normal({batch, 37}), c.random_state(), 0, 1),
           dropout(c.uniform({batch, kLarge / 3}), 0.2)};
-}
-
-// q, k and v as slices of one projection; then with heads first, and with keys that all share.
-Tensors attention_layouts(CaseBuilder& c) {
-  const Dim batch = c.symbol(kBatch, 2), length = c.symbol("length", 19);
-  const Tensors packed = split(c.normal({batch, length, 9, 5}), 2, {3, 3, 3});
-  const Tensor heads_first = permute(c.normal({batch, 3, length, 5}), {0, 2, 1, 3});
-  const Tensor shared = broadcast(c.normal({length, 1, 5}), heads_first.shape());
-  return {attention(packed[0], packed[1], packed[2], {.causal = true}),
-          permute(attention(heads_first, shared, packed[2], {.dropout = 0.2}), {0, 2, 1, 3})};
 }
 
 std::vector<OpCase> all() {
@@ -232,27 +230,9 @@ std::vector<OpCase> all() {
       {"cross_entropy", losses({{2, 9, 5}, {7, 64}, {8, 1}, {1, 131}})},
       {"cross_entropy_large_logits", losses({{9, 37}}, 500, 30)},
       {"cross_entropy_masked", masked_logits},
+      {"cross_entropy_symbolic_classes", symbolic_classes},
       {"cross_entropy_large", losses({{301, 259}, {2, 70'001}})},
       {"dropout", dropouts},
-      {"attention_layouts", attention_layouts},
-      {"attention_one_of_each", attention_of({1, 1, 1, 1, 1})},
-      {"attention_one_query", attention_of({2, 1, 133, 2, 25}, {.scale = 0.3})},
-      {"attention_sharp", attention_of({1, 20, 140, 1, 8}, {}, 6)},
-      {"attention_causal", attention_of({2, 131, 131, 2, 5}, {.causal = true})},
-      {"attention_causal_more_keys", attention_of({1, 70, 150, 1, 25}, {.causal = true})},
-      {"attention_causal_more_queries", attention_of({1, 150, 37, 1, 64}, {.causal = true})},
-      {"attention_dropout", attention_of({2, 35, 135, 3, 5}, {.dropout = 0.3})},
-      {"attention_causal_dropout",
-       attention_of({1, 129, 129, 1, 64}, {.causal = true, .dropout = 0.1})},
-      {"attention_wide", attention_of({1, 33, 130, 1, 160})},
-      {"attention_wide_causal_dropout",
-       attention_of({2, 66, 67, 2, 68}, {.causal = true, .dropout = 0.2})},
-      {"attention_odd_wide", attention_of({2, 3, 66, 2, 131}, {.dropout = 0.2})},
-      {"attention_no_queries", attention_of({2, 0, 3, 2, 4})},
-      {"attention_very_wide", attention_of({1, 5, 9, 2, 1100})},
-      {"attention_long_causal",
-       attention_of({1, 270, 400, 1, 4}, {.causal = true, .dropout = 0.1})},
-      {"attention_long", attention_of({1, 300, 530, 1, 4})},
       {"sgd", updates({.kind = Kind::kSgd, .weight_decay = 0.1}, weights)},
       {"sgd_momentum", updates({.kind = Kind::kSgd, .momentum = 0.9}, weights)},
       {"adam", updates({.kind = Kind::kAdam, .weight_decay = 0.1, .epsilon = 0.01}, weights)},
@@ -267,6 +247,7 @@ std::vector<OpCase> all() {
 std::vector<OpCase> op_cases() {
   std::vector<OpCase> list = cases::all();
   for (OpCase& op_case : cases::image_cases()) list.push_back(std::move(op_case));
+  for (OpCase& op_case : cases::attention_cases()) list.push_back(std::move(op_case));
   return list;
 }
 

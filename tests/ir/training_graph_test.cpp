@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/model_builder.h"
 #include "ir/op.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/matmul.h"

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "ir/model_builder.h"
 #include "ir/ops/activation.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/batch_norm.h"
