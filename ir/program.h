@@ -1,14 +1,13 @@
 #pragma once
 
-// The contract between the planner and the runtime: all that one device does in a training step,
-// with every byte placed.
+// The contract between the planner and the runtime: all that one device does in a training step
+// or in the evaluation of a batch, with every byte placed.
 
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "ir/graph.h"
-#include "ir/initializer.h"
+#include "ir/model.h"
 
 namespace pipefit {
 
@@ -123,6 +122,9 @@ struct Body {
   // Otherwise its sizes are fixed and its task has micro-batch 0.
   bool per_micro_batch = true;
   std::vector<Instruction> instructions;
+  // Only such a body writes to weights or optimizer state. Its task ends the step, and a trial
+  // stops before it.
+  bool updates = false;
 };
 
 struct Task {
@@ -142,6 +144,7 @@ inline constexpr const char* kSettingsPort = "<update settings>";  // In: see ir
 inline constexpr const char* kExamplesPort = "<examples>";         // In: how many the step has.
 inline constexpr const char* kResultsPort = "<results>";           // Out, the same on every rank.
 enum ResultIndex { kLossResult, kSquaredNormResult, kResultCount };
+// An evaluation's results are instead the totals of TrainingGraph::tallies.
 
 // A weight that this stage holds.
 struct StoredWeight {
@@ -153,14 +156,22 @@ struct StoredWeight {
   bool owned = true;  // Of the stages that hold a tied weight, the first owns it.
   bool saved = true;  // False for a constant.
   int64_t increment = 0;  // See Weight. The host keeps count.
+  bool changes = true;    // Whether a step's update writes to it.
 };
 
 // The replicas of a stage all run the same program. Both spaces start as zeros. A step issues the
 // instructions of its tasks in order, each to its lane, and ends when all lanes are idle.
+//
+// A stage's evaluation is a second program in the same two spaces. The device buffers that last for
+// the run lie at the same places in both, and the evaluation only reads them.
 struct Program {
   StageId stage = 0;
   int micro_batches = 1;
-  Bindings largest;  // The sizes of the largest micro-batch, which the buffers are made for.
+
+  // The buffers are made for all sizes between these two that meet the conditions. A dimension that
+  // `smallest` leaves out does not vary.
+  Bindings largest, smallest;
+  std::vector<Condition> conditions;
 
   Bytes arena_bytes = 0;
   Bytes pinned_bytes = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "ir/model.h"
@@ -13,6 +14,7 @@ enum class Phase {
   kForward,
   kInputGradient,   // Earlier layers wait for it.
   kWeightGradient,  // Only the update waits for it.
+  kEvaluation,      // Not in a step, but in an evaluation between steps.
 };
 
 inline bool is_backward(Phase phase) {
@@ -47,12 +49,27 @@ struct TrainingGraph {
   std::vector<ValueId> adds_to;
 
   // The totals.
-  std::vector<ValueId> counts;  // For each term of the loss. Complete before any backward node.
+  std::vector<ValueId> counts;  // Of the terms that have one. Complete before any backward node.
   ValueId loss = kNone;
   std::vector<Drive> drives;  // For each weight.
+
+  // The totals of an evaluation, if the model has one: the sum and the count of each term, then the
+  // correct and the counted targets. Scalars of the type of `loss`, where there is one.
+  std::vector<ValueId> tallies;
+
+  std::string mixing;  // See Model.
+  bool uses_norm_groups = false;
+  // The model's, and that no size is negative. No batch whose sizes break one is run.
+  std::vector<Condition> conditions;
+
+  bool trains() const { return loss != kNone; }
 };
 
 // Throws InputError if the loss breaks the rules of LossTerm, or nothing can be trained.
 TrainingGraph differentiate(const Model& model);
+
+// A graph that trains nothing, and whose forward pass is the model's evaluation. Throws InputError
+// if the model has none.
+TrainingGraph evaluation_only(const Model& model);
 
 }  // namespace pipefit

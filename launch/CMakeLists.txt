@@ -3,6 +3,7 @@ pipefit_library(launch
     bench_command.cpp
     doctor/checks.cpp
     doctor/doctor_command.cpp
+    evaluation.cpp
     gpus.cpp
     host.cpp
     job_options.cpp

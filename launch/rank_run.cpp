@@ -22,7 +22,7 @@ void RankRun::start() {
     trainer_.emplace(station_.plan(), report().job, world_.rank(), *station_.device,
                      *station_.transport);
   });
-  if (trainer_) trainer_->start(order_.size % order_.batch);
+  if (trainer_) trainer_->start(nullptr, order_.size % order_.batch);
   world_.all_gather("");
 }
 

@@ -8,6 +8,7 @@
 #include "ir/element.h"
 #include "ir/error.h"
 #include "ir/random.h"
+#include "partition/report/advice.h"
 
 namespace pipefit {
 namespace {
@@ -33,6 +34,39 @@ void require_finite(const StoredWeight& weight, std::span<const std::byte> piece
     fail("training diverged: {} is not finite, so nothing was saved. Try a lower --lr.",
          weight.name);
   }
+}
+
+void clear(Executor& executor, BufferId id) {
+  const Operand bytes{id, {DType::kBool, {executor.program().buffers[id].size}}, 0, {1}};
+  for_each_piece(bytes, [&](Bytes offset, std::span<std::byte> zeros) {
+    executor.write(bytes, offset, zeros);
+  });
+}
+
+// Nothing fills a rehearsal's ports and the buffers that it would receive into. Another program may
+// have left anything there, and kernels must not take that for indices.
+void clear_inputs(Executor& executor) {
+  const Program& program = executor.program();
+  for (const Port& port : program.inputs) std::ranges::fill(executor.port(port), std::byte{0});
+  for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
+    if (program.buffers[id].value != kNone) clear(executor, id);
+  }
+}
+
+void write_floats(Executor& executor, const Port& port, std::span<const double> values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    store_element(port.type.dtype, executor.port(port).data(), i, values[i]);
+  }
+}
+
+double result(const Executor& executor, int64_t index) {
+  const Port& port = executor.program().results;
+  return load_element<double>(port.type.dtype, executor.port(port).data(), index);
+}
+
+StepResult step_result(const Executor& executor, Seconds kernel_seconds) {
+  return {result(executor, kLossResult), std::sqrt(result(executor, kSquaredNormResult)),
+          kernel_seconds};
 }
 
 }  // namespace
@@ -67,11 +101,25 @@ Trainer::Trainer(const Plan& plan, const Job& job, Rank rank, Device& device, Tr
     : job_(job),
       program_(plan.programs.at(stage_of_rank(plan, rank).value())),
       placement_(placement_of(plan.partition, rank)),
-      executor_(program_, placement_, device, transport) {}
+      executor_(program_, placement_, device, transport) {
+  // A plan that only evaluates may have no use for the job's groups.
+  job_.norm_group = program_.largest.at(kNormGroup);
+  if (!plan.evaluations.empty()) evaluator_.emplace(plan.evaluations[program_.stage], executor_);
+}
+
+Share Trainer::share_of(int64_t examples) const {
+  return Share{0, examples}.part(placement_.replica, std::ssize(placement_.ranks), job_.norm_group);
+}
+
+bool Trainer::reads(std::string_view input) const {
+  const auto has_port = [&](const Program& program) {
+    return std::ranges::count(program.inputs, input, &Port::name) > 0;
+  };
+  return has_port(program_) || (evaluator_ && has_port(evaluator_->program()));
+}
 
 std::vector<Share> Trainer::micro_batches_of(int64_t batch) const {
-  const Share mine =
-      Share{0, batch}.part(placement_.replica, std::ssize(placement_.ranks), job_.norm_group);
+  const Share mine = share_of(batch);
   std::vector<Share> shares;
   shares.reserve(program_.micro_batches);
   for (int i = 0; i < program_.micro_batches; ++i)
@@ -79,86 +127,141 @@ std::vector<Share> Trainer::micro_batches_of(int64_t batch) const {
   return shares;
 }
 
-void Trainer::start(int64_t short_batch) {
+void Trainer::start(const WeightSource* source, int64_t short_batch) {
   std::set<int64_t> sizes;
   for (const int64_t batch : {job_.batch, short_batch}) {
     for (const Share& share : micro_batches_of(batch)) sizes.insert(share.size);
   }
-  for (const int64_t size : sizes) executor_.rehearse(job_.sizes(size));
+  const auto rehearse = [&](Executor& executor) {
+    clear_inputs(executor);
+    for (const int64_t size : sizes) executor.rehearse(job_.sizes(size));
+  };
+  if (evaluator_) rehearse(*evaluator_);
+  rehearse(executor_);
 
   // The rehearsal ran on zeros, and what it made of them is not to be kept.
   for (BufferId id = 0; id < std::ssize(program_.buffers); ++id) {
     const Buffer& buffer = program_.buffers[id];
-    if (buffer.space != Space::kDevice || buffer.lifetime != Lifetime::kRun) continue;
-    const Operand bytes{id, {DType::kBool, {buffer.size}}, 0, {1}};
-    for_each_piece(bytes, [&](Bytes offset, std::span<std::byte> zeros) {
-      executor_.write(bytes, offset, zeros);
-    });
+    if (buffer.space == Space::kDevice && buffer.lifetime == Lifetime::kRun) clear(executor_, id);
   }
   for (const StoredWeight& weight : program_.weights) {
     const DType dtype = weight.data.type.dtype;
     for_each_piece(weight.data, [&](Bytes offset, std::span<std::byte> piece) {
-      initial_values(weight.initializer, job_.seed, weight.name, dtype, offset / size_of(dtype),
-                     piece);
+      if (!source || !source->read(weight, offset, piece)) {
+        initial_values(weight.initializer, job_.seed, weight.name, dtype, offset / size_of(dtype),
+                       piece);
+      }
       executor_.write(weight.data, offset, piece);
     });
   }
+  steps_taken_ = 0;
+  has_gradients_ = false;
 }
 
-void Trainer::fill(const Port& port, int64_t step, std::span<const Share> shares,
-                   const Batch& batch) {
-  const Bytes example_bytes = port.type.bytes(job_.sizes(1));
-  for (int index = 0; index < std::ssize(shares); ++index) {
-    const std::span<std::byte> out = executor_.port(port, index);
-    if (port.name == kRandomStateInput) {
-      const RandomState state{job_.seed, step, shares[index].first};
-      std::memcpy(out.data(), &state, sizeof state);
-      continue;
+void Trainer::check(const Batch& batch, std::string_view what) const {
+  if (batch.size < 1 || batch.size > job_.batch)
+    reject("{} has {} examples, but the plan is for 1 to {}.", what, batch.size, job_.batch);
+  for (const auto& [name, size] : batch.dims) {
+    if (!job_.dims.contains(name))
+      reject("{} has a dimension '{}' that the job lacks.", what, name);
+    const SizeRange range = job_.range(name);
+    if (size < range.least || size > range.most ||
+        (!range.listed.empty() && !std::ranges::binary_search(range.listed, size))) {
+      reject("{} has {} {}, but this plan covers {}. Plan again with a --dim that includes it.",
+             what, name, size, range_text(range));
     }
-    for (int64_t i = 0; i < shares[index].size; ++i) {
-      batch.read(port.name, shares[index].first + i, out.subspan(i * example_bytes, example_bytes));
-    }
   }
 }
 
-void Trainer::write_floats(const Port& port, std::span<const double> values) {
-  for (size_t i = 0; i < values.size(); ++i) {
-    store_element(port.type.dtype, executor_.port(port).data(), i, values[i]);
-  }
-}
-
-StepResult Trainer::step(int64_t number, double learning_rate, const Batch& batch) {
-  if (batch.size < 1 || batch.size > job_.batch) {
-    reject("step {} has {} examples, but the plan is for 1 to {}.", number, batch.size, job_.batch);
-  }
+// Fills the ports, and returns the sizes of the micro-batches.
+std::vector<Bindings> Trainer::load(Executor& executor, int64_t step, double learning_rate,
+                                    const Batch& batch) {
   const std::vector<Share> shares = micro_batches_of(batch.size);
-  for (const Port& port : program_.inputs) {
+  const auto fill = [&](const Port& port) {
+    const Bytes bytes = port.type.bytes(job_.sizes(1, batch.dims));
+    for (int index = 0; index < std::ssize(shares); ++index) {
+      const std::span<std::byte> out = executor.port(port, index);
+      if (port.name == kRandomStateInput) {
+        const RandomState state{job_.seed, step, shares[index].first};
+        std::memcpy(out.data(), &state, sizeof state);
+        continue;
+      }
+      for (int64_t i = 0; i < shares[index].size; ++i)
+        batch.read(port.name, shares[index].first + i, out.subspan(i * bytes, bytes));
+    }
+  };
+  for (const Port& port : executor.program().inputs) {
     if (port.name == kSettingsPort) {
-      write_floats(port, update_settings(job_.optimizer, learning_rate, number));
+      write_floats(executor, port, update_settings(job_.optimizer, learning_rate, step));
     } else if (port.name == kExamplesPort) {
-      write_floats(port, std::array{static_cast<double>(batch.size)});
+      write_floats(executor, port, std::array{static_cast<double>(batch.size)});
     } else {
-      fill(port, number, shares, batch);
+      fill(port);
     }
   }
   std::vector<Bindings> sizes;
   sizes.reserve(shares.size());
-  for (const Share& share : shares) sizes.push_back(job_.sizes(share.size));
-  const Seconds kernel_seconds = executor_.run_step(sizes);
+  for (const Share& share : shares) sizes.push_back(job_.sizes(share.size, batch.dims));
+  return sizes;
+}
 
-  const DType dtype = program_.results.type.dtype;
-  const auto result = [&](ResultIndex index) {
-    return load_element<double>(dtype, executor_.port(program_.results).data(), index);
-  };
-  return {result(kLossResult), std::sqrt(result(kSquaredNormResult)), kernel_seconds};
+StepResult Trainer::step(int64_t number, double learning_rate, const Batch& batch) {
+  if (program_.step.empty()) fail("this plan only evaluates, so it cannot take a step");
+  check(batch, fmt::format("step {}", number));
+  const Seconds seconds = executor_.run_step(load(executor_, number, learning_rate, batch));
+  ++steps_taken_;
+  has_gradients_ = true;
+  return step_result(executor_, seconds);
+}
+
+StepResult Trainer::trial(const Batch& batch) {
+  if (program_.step.empty()) fail("this plan only evaluates, so it has no gradients");
+  check(batch, "the batch");
+  const Seconds seconds = executor_.run_trial(load(executor_, 1, 0, batch));
+  has_gradients_ = true;
+  return step_result(executor_, seconds);
+}
+
+EvaluationTotals Trainer::evaluate(const Batch& batch) {
+  if (!evaluator_) reject("this model has no evaluation graph, so it cannot be evaluated.");
+  check(batch, "a batch to evaluate");
+  const std::vector<Bindings> sizes = load(*evaluator_, 0, 0, batch);
+  has_gradients_ = false;
+  evaluator_->run_step(sizes);
+
+  const int64_t count = evaluator_->program().results.type.shape[0].constant();
+  EvaluationTotals totals{.correct = result(*evaluator_, count - 2),
+                          .counted = result(*evaluator_, count - 1),
+                          .examples = batch.size};
+  for (int64_t i = 0; i < count - 2; i += 2)
+    totals.terms.push_back({result(*evaluator_, i), result(*evaluator_, i + 1)});
+  return totals;
+}
+
+void Trainer::read_weight(const StoredWeight& weight, Bytes offset, std::span<std::byte> out) {
+  executor_.read(weight.data, offset, out);
+  if (weight.increment == 0) return;
+  const DType dtype = weight.data.type.dtype;
+  for (int64_t i = 0; i < std::ssize(out) / size_of(dtype); ++i) {
+    store_element(dtype, out.data(), i,
+                  checked_add(load_element<int64_t>(dtype, out.data(), i),
+                              checked_multiply(weight.increment, steps_taken_)));
+  }
+}
+
+void Trainer::read_gradient(const StoredWeight& weight, Bytes offset, std::span<std::byte> out) {
+  if (weight.gradient.buffer == kNone)
+    fail("{} is not trained, so it has no gradient", weight.name);
+  if (!has_gradients_) fail("gradients last only from a step or a trial until an evaluation");
+  executor_.read(weight.gradient, offset, out);
 }
 
 void Trainer::save(const WeightsWriter& writer) {
   for (const StoredWeight& weight : program_.weights) {
-    if (!weight.owned || placement_.replica != 0) continue;
+    if (!weight.saved || !answers_for(weight)) continue;
     for_each_piece(weight.data, [&](Bytes offset, std::span<std::byte> piece) {
-      executor_.read(weight.data, offset, piece);
-      require_finite(weight, piece);
+      read_weight(weight, offset, piece);
+      if (weight.changes) require_finite(weight, piece);
       writer.write(weight.name, offset, piece);
     });
   }

@@ -3,13 +3,16 @@
 #include <functional>
 #include <optional>
 
+#include "launch/evaluation.h"
 #include "partition/plan.h"
 #include "runtime/executor.h"
+#include "runtime/weights/source.h"
 #include "runtime/weights/writer.h"
 
 namespace pipefit {
 
 // The examples of one step. A rank asks only for those of its replica, and the inputs of its stage.
+// `out` has the size of one example at `dims`.
 struct Batch {
   int64_t size = 0;
   std::function<void(const std::string& input, int64_t example, std::span<std::byte> out)> read;
@@ -38,20 +41,51 @@ std::optional<StageId> stage_of_rank(const Plan& plan, Rank rank);
 
 Placement placement_of(const Partition& partition, Rank rank);
 
-// One rank's part of a training job. All that it is given must outlive it.
+// One rank's part of a job. All that it is given must outlive it.
+//
+// All ranks in use call step(), trial() and evaluate() together, with batches of the same sizes. A
+// batch has 1 to job.batch examples and sizes in the job's ranges. Otherwise every rank throws
+// InputError before anything runs, and can go on with another. The model's own conditions are for
+// the caller to check, with SizeRules. An error from Batch::read also leaves this rank as it was,
+// but other ranks may be waiting for it.
 class Trainer {
  public:
   // Takes all the memory that the rank will ever use. It does not wait for other ranks.
   Trainer(const Plan& plan, const Job& job, Rank rank, Device& device, Transport& transport);
 
-  // Rehearses each size of micro-batch in a full batch and in one of `short_batch` examples, then
-  // makes the weights. No rank may take a step until all have done this.
-  void start(int64_t short_batch = 0);
+  // Rehearses each size of micro-batch in a full batch and in one of `short_batch` examples. Then
+  // reads this stage's weights from `source`; those that it lacks start as their initializers say.
+  // No rank may take a step until all have done this.
+  void start(const WeightSource* source = nullptr, int64_t short_batch = 0);
 
-  // All ranks in use call this together.
   StepResult step(int64_t number, double learning_rate, const Batch& batch);
 
-  // The weights that this rank answers for. Each belongs to exactly one rank.
+  // The loss and gradients of a step with dropout off. It changes no weight, optimizer state,
+  // running average or counter.
+  StepResult trial(const Batch& batch);
+
+  // The same on every rank. It changes nothing that a later step reads.
+  EvaluationTotals evaluate(const Batch& batch);
+  bool can_evaluate() const { return evaluator_.has_value(); }
+
+  // All that this rank may ask a Batch for, in training or in evaluation.
+  bool reads(std::string_view input) const;
+  Share share_of(int64_t examples) const;
+
+  // The weights that this rank holds, and whether it is the one rank that answers for one of them.
+  const std::vector<StoredWeight>& weights() const { return program_.weights; }
+  bool answers_for(const StoredWeight& weight) const {
+    return weight.owned && placement_.replica == 0;
+  }
+
+  // The bytes of one of those from `offset` on, in whole elements.
+  void read_weight(const StoredWeight& weight, Bytes offset, std::span<std::byte> out);
+
+  // Likewise its gradient, from the latest step or trial, until the next evaluation. A weight has
+  // one unless its `gradient.buffer` is kNone.
+  void read_gradient(const StoredWeight& weight, Bytes offset, std::span<std::byte> out);
+
+  // The weights that this rank answers for, but no constants.
   void save(const WeightsWriter& writer);
 
   const Program& program() const { return program_; }
@@ -59,14 +93,18 @@ class Trainer {
 
  private:
   std::vector<Share> micro_batches_of(int64_t batch) const;
-  void fill(const Port& port, int64_t step, std::span<const Share> shares, const Batch& batch);
-  void write_floats(const Port& port, std::span<const double> values);
+  void check(const Batch& batch, std::string_view what) const;
+  std::vector<Bindings> load(Executor& executor, int64_t step, double learning_rate,
+                             const Batch& batch);
 
-  const Job& job_;
+  Job job_;
   const Program& program_;
   Placement placement_;
+  int64_t steps_taken_ = 0;
+  bool has_gradients_ = false;
 
   Executor executor_;
+  std::optional<Executor> evaluator_;
 };
 
 }  // namespace pipefit

@@ -30,6 +30,7 @@ std::vector<Cut> all_cuts(const TrainingGraph& training, const Bindings& sizes) 
   std::vector<int> last_read_at(graph.value_count(), kNone);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (training.phases[id] != Phase::kForward || !has_kernel(training, id)) continue;
+    if (training.anchors[id] != id) continue;
     const Node& node = graph.node(id);
     for (const ValueId input : node.inputs)
       last_read_at[graph.storage_of(input)] = std::ssize(cuts);
@@ -127,6 +128,11 @@ Chain contract(const TrainingGraph& training, const Bindings& sizes, int stages)
     if (!has_kernel(training, id)) continue;
     if (training.phases[id] == Phase::kCount) {
       chain.counting.push_back(id);
+      for (const ValueId input : training.graph.node(id).inputs) {
+        const ValueId storage = training.graph.storage_of(input);
+        if (training.graph.value(storage).role == Role::kWeight)
+          chain.usage[storage].blocks.push_back(chain.size() - 1);
+      }
       continue;
     }
     const auto block = static_cast<int>(

@@ -36,9 +36,16 @@ struct Plan {
   Cluster cluster;
   Partition partition;
   std::string schedule;
-  std::vector<Program> programs;  // For each stage.
+  // For each stage. In a plan that only evaluates, they hold the weights and have an empty step.
+  std::vector<Program> programs;
   std::vector<StageSummary> stages;
   Prediction prediction;
+  // For each stage, or none if the model cannot be evaluated. Each shares the memory of the stage's
+  // program, whose sizes cover both.
+  std::vector<Program> evaluations;
+  std::string mixing;  // See Model.
+
+  bool trains() const { return !programs.front().step.empty(); }
 
   // The bytes that the stage's smallest device has left. Negative if it does not fit.
   Bytes headroom(StageId stage) const { return stages[stage].usable - programs[stage].arena_bytes; }

@@ -23,18 +23,14 @@ void check_within(const Bindings& sizes, const Bindings& largest) {
   }
 }
 
-bool has_work(const Instruction& instruction, const Bindings& sizes, bool has_examples) {
-  const auto filled = [&](const Operand& operand) {
-    return has_examples && operand.type.bytes(sizes) > 0;
-  };
-  return std::visit(Overloaded{
-                        [&](const RunKernel& k) { return std::ranges::any_of(k.outputs, filled); },
-                        [&](const Copy& copy) { return filled(copy.to); },
-                        [](const Record&) { return true; },
-                        [](const Wait&) { return true; },
-                        [&](const auto& transfer) { return filled(transfer.data); },
-                    },
-                    instruction.action);
+// Calls with one key have the same spec at every size.
+std::string form_key(const RunKernel& call) {
+  std::string key = fmt::format("{} {} {}", call.op->name, call.attributes.text(), call.accumulate);
+  for (const std::vector<Operand>* operands : {&call.inputs, &call.outputs}) {
+    key += ';';
+    for (const Operand& operand : *operands) key += operand.type.text() + text_of(operand.strides);
+  }
+  return key;
 }
 
 std::vector<TensorSpec> specs_of(const std::vector<Operand>& operands, const Bindings& sizes) {
@@ -61,111 +57,138 @@ std::string key_of(const KernelSpec& spec) {
 
 }  // namespace
 
-Binder::Binder(const Program& program, Placement placement, Device& device, Device::Memory memory)
-    : program_(program), placement_(std::move(placement)), device_(device), memory_(memory) {
-  for (const Body& body : program.bodies) {
-    std::vector<std::string>& labels = labels_.emplace_back();
+Binder::Binder(const Program& program, const Placement& placement, Device& device,
+               Device::Memory memory)
+    : program_(program), device_(device), memory_(memory) {
+  Tables fixed;
+  for (BodyId id = 0; id < std::ssize(program.bodies); ++id) {
+    const Body& body = program.bodies[id];
+    std::vector<BoundInstruction>& bound = bodies_.emplace_back();
+    bound.reserve(body.instructions.size());
     for (const Instruction& instruction : body.instructions) {
-      labels.push_back(fmt::format("stage {}, {}, {}", program.stage, body.name,
-                                   describe(program, instruction)));
+      bound.push_back({instruction.lane,
+                       fmt::format("stage {}, {}, {}", program.stage, body.name,
+                                   describe(program, instruction)),
+                       bind_action(id, bound.size(), placement,
+                                   body.per_micro_batch ? per_micro_batch_ : fixed)});
     }
   }
-  fixed_ = bind_bodies(false, program.largest);
+  fixed_ = bind_sizes(fixed, program.largest, Dropout::kOn);
 }
 
-std::shared_ptr<const BoundBodies> Binder::micro_batch_bodies(const Bindings& sizes) {
-  const auto cached =
-      std::ranges::find_if(cache_, [&](const auto& entry) { return entry.first == sizes; });
+std::shared_ptr<const BoundSizes> Binder::micro_batch_sizes(const Bindings& sizes,
+                                                            Dropout dropout) {
+  const auto cached = std::ranges::find_if(cache_, [&](const Cached& entry) {
+    return entry.dropout == dropout && entry.sizes == sizes;
+  });
   if (cached != cache_.end()) {
     cache_.splice(cache_.begin(), cache_, cached);
-    return cached->second;
+    return cached->bound;
   }
   check_within(sizes, program_.largest);
-  cache_.emplace_front(sizes, std::make_shared<BoundBodies>(bind_bodies(true, sizes)));
-  if (cache_.size() > kCachedSizes) {
+  const auto batch = sizes.find(kBatch);
+  const bool has_examples = batch == sizes.end() || batch->second > 0;
+  cache_.push_front(
+      {sizes, dropout,
+       std::make_shared<BoundSizes>(has_examples ? bind_sizes(per_micro_batch_, sizes, dropout)
+                                                 : BoundSizes{.has_examples = false})});
+  const size_t affordable = kCachedKernels / (per_micro_batch_.forms.size() + 1);
+  if (cache_.size() > std::clamp(affordable, kLeastCachedSizes, kCachedSizes)) {
     cache_.pop_back();
     std::erase_if(kernels_, [](const auto& entry) { return entry.second.expired(); });
   }
-  return cache_.front().second;
+  return cache_.front().bound;
 }
 
-Region Binder::whole(BufferId buffer) const {
+std::byte* Binder::space_of(const Buffer& buffer) const {
+  return buffer.space == Space::kDevice ? memory_.arena : memory_.pinned;
+}
+
+std::span<std::byte> Binder::whole(BufferId buffer, int micro_batch) const {
   const Buffer& found = program_.buffers.at(buffer);
-  return {found.space == Space::kDevice ? memory_.arena : memory_.pinned, &found, found.size};
+  return {space_of(found) + found.address(micro_batch), static_cast<size_t>(found.size)};
 }
 
-Region Binder::region(const Operand& operand, const Bindings& sizes) const {
-  Region part = whole(operand.buffer);
-  part.space += operand.offset.evaluate(sizes) * size_of(operand.type.dtype);
-  part.size = operand.type.bytes(sizes);
-  return part;
+Region Binder::region(const Operand& operand, Tables& tables) const {
+  const Buffer& buffer = program_.buffers.at(operand.buffer);
+  Region region{space_of(buffer), &buffer};
+  if (operand.offset.is_constant()) {
+    region.space += operand.offset.constant() * size_of(operand.type.dtype);
+  } else {
+    region.offset = std::ssize(tables.amounts);
+    tables.amounts.push_back({operand.type.dtype, {operand.offset}});
+  }
+  return region;
 }
 
-BoundBodies Binder::bind_bodies(bool per_micro_batch, const Bindings& sizes) {
-  const auto batch = sizes.find(kBatch);
-  const bool has_examples = !per_micro_batch || batch == sizes.end() || batch->second > 0;
-  BoundBodies bound(program_.bodies.size());
-  for (size_t id = 0; id < bound.size(); ++id) {
-    const Body& body = program_.bodies[id];
-    if (body.per_micro_batch != per_micro_batch) continue;
-    for (size_t index = 0; index < body.instructions.size(); ++index) {
-      const Instruction& instruction = body.instructions[index];
-      const Site site{instruction.lane, labels_[id][index].c_str()};
-      try {
-        if (has_work(instruction, sizes, has_examples)) {
-          bound[id].push_back({site, bind_action(instruction, sizes)});
-        }
-      } catch (...) {
-        std::rethrow_exception(labelled_error(site.label));
-      }
+Region Binder::dense_region(const Operand& operand, Tables& tables) const {
+  Region dense = region(operand, tables);
+  dense.length = std::ssize(tables.amounts);
+  tables.amounts.push_back(operand.type);
+  return dense;
+}
+
+BoundInstruction::Action Binder::bind_action(BodyId body, size_t index, const Placement& placement,
+                                             Tables& tables) const {
+  using Action = BoundInstruction::Action;
+  return std::visit(
+      Overloaded{
+          [&](const RunKernel& call) -> Action {
+            const auto [form, is_new] =
+                tables.form_numbers.try_emplace(form_key(call), std::ssize(tables.forms));
+            if (is_new) tables.forms.push_back({&call, body, index});
+            BoundKernel bound{form->second};
+            for (const Operand& in : call.inputs) bound.inputs.push_back(region(in, tables));
+            for (const Operand& out : call.outputs) bound.outputs.push_back(region(out, tables));
+            return bound;
+          },
+          [&](const Copy& copy) -> Action {
+            return BoundCopy{dense_region(copy.from, tables), dense_region(copy.to, tables)};
+          },
+          [&](const Send& send) -> Action {
+            return BoundSend{dense_region(send.data, tables), placement.rank_of(send.to)};
+          },
+          [&](const Receive& receive) -> Action {
+            return BoundReceive{dense_region(receive.data, tables),
+                                placement.rank_of(receive.from)};
+          },
+          [&](const AllReduce& sum) -> Action {
+            return BoundAllReduce{dense_region(sum.data, tables), sum.data.type.dtype,
+                                  placement.members_of(sum)};
+          },
+          [](const auto& event) -> Action { return event; },
+      },
+      program_.bodies[body].instructions[index].action);
+}
+
+BoundSizes Binder::bind_sizes(const Tables& tables, const Bindings& sizes, Dropout dropout) {
+  BoundSizes bound;
+  bound.amounts.reserve(tables.amounts.size());
+  for (const TensorType& amount : tables.amounts) bound.amounts.push_back(amount.bytes(sizes));
+  bound.kernels.reserve(tables.forms.size());
+  for (const Form& form : tables.forms) {
+    try {
+      bound.kernels.push_back(shared_kernel(*form.call, sizes, dropout));
+    } catch (...) {
+      std::rethrow_exception(labelled_error(bodies_[form.body][form.index].label.c_str()));
     }
   }
   return bound;
 }
 
-BoundInstruction::Action Binder::bind_action(const Instruction& instruction,
-                                             const Bindings& sizes) {
-  using Action = BoundInstruction::Action;
-  return std::visit(
-      Overloaded{
-          [&](const RunKernel& call) -> Action { return bind_kernel(call, sizes); },
-          [&](const Copy& copy) -> Action {
-            const BoundCopy bound{region(copy.from, sizes), region(copy.to, sizes)};
-            if (bound.from.size != bound.to.size) {
-              fail("a copy of {} bytes has room for {}", bound.from.size, bound.to.size);
-            }
-            return bound;
-          },
-          [&](const Send& send) -> Action {
-            return BoundSend{region(send.data, sizes), placement_.rank_of(send.to)};
-          },
-          [&](const Receive& receive) -> Action {
-            return BoundReceive{region(receive.data, sizes), placement_.rank_of(receive.from)};
-          },
-          [&](const AllReduce& sum) -> Action {
-            return BoundAllReduce{region(sum.data, sizes), sum.data.type.dtype,
-                                  placement_.members_of(sum)};
-          },
-          [](const auto& event) -> Action { return event; },
-      },
-      instruction.action);
-}
-
-BoundKernel Binder::bind_kernel(const RunKernel& call, const Bindings& sizes) {
-  BoundKernel bound{shared_kernel({
+std::shared_ptr<const Kernel> Binder::shared_kernel(const RunKernel& call, const Bindings& sizes,
+                                                    Dropout dropout) {
+  KernelSpec spec{
       .op = std::string(call.op->name),
       .attributes = call.attributes.bound(sizes),
       .inputs = specs_of(call.inputs, sizes),
       .outputs = specs_of(call.outputs, sizes),
       .accumulate = call.accumulate,
-      .workspace = program_.workspace == kNone ? 0 : whole(program_.workspace).size,
-  })};
-  for (const Operand& input : call.inputs) bound.inputs.push_back(region(input, sizes));
-  for (const Operand& output : call.outputs) bound.outputs.push_back(region(output, sizes));
-  return bound;
-}
+      .workspace = program_.workspace == kNone ? 0 : program_.buffers[program_.workspace].size};
+  if (std::ranges::all_of(spec.outputs, [](const TensorSpec& out) { return out.count() == 0; }))
+    return nullptr;
+  if (dropout == Dropout::kOff && spec.attributes.has("rate")) spec.attributes.set_real("rate", 0);
 
-std::shared_ptr<const Kernel> Binder::shared_kernel(const KernelSpec& spec) {
   std::weak_ptr<const Kernel>& known = kernels_[key_of(spec)];
   std::shared_ptr<const Kernel> kernel = known.lock();
   if (!kernel) known = kernel = std::make_shared<const Kernel>(device_.make_kernel(spec));

@@ -1,6 +1,8 @@
 #pragma once
 
-// Turns a program's bodies into calls with every size, kernel and peer settled.
+// Turns a program's bodies into calls with every address, kernel and peer settled. The calls are
+// made once. What depends on a micro-batch's sizes is in small tables that they index, so a new
+// size costs one kernel for each distinct form of call, however many layers repeat it.
 
 #include <list>
 #include <map>
@@ -14,19 +16,30 @@
 
 namespace pipefit {
 
+// All that depends on the sizes of a micro-batch.
+struct BoundSizes {
+  bool has_examples = true;
+  std::vector<Bytes> amounts;                          // Offsets and lengths.
+  std::vector<std::shared_ptr<const Kernel>> kernels;  // By form. Null if there is nothing to do.
+};
+
 // Where an operand lies, for each micro-batch.
 struct Region {
-  std::byte* space = nullptr;  // The start of its space, plus its offset in the buffer.
+  std::byte* space = nullptr;  // The start of its space, plus its offset if that is fixed.
   const Buffer* buffer = nullptr;
-  Bytes size = 0;  // If it is dense.
+  int offset = kNone;  // Otherwise, its place in the amounts.
+  int length = kNone;  // Likewise. A kernel's operands have none.
 
-  std::span<std::byte> at(int micro_batch) const {
-    return {space + buffer->address(micro_batch), static_cast<size_t>(size)};
+  std::byte* start(const BoundSizes& sizes, int micro_batch) const {
+    return space + buffer->address(micro_batch) + (offset == kNone ? 0 : sizes.amounts[offset]);
+  }
+  std::span<std::byte> at(const BoundSizes& sizes, int micro_batch) const {
+    return {start(sizes, micro_batch), static_cast<size_t>(sizes.amounts[length])};
   }
 };
 
 struct BoundKernel {
-  std::shared_ptr<const Kernel> kernel;
+  int form = 0;
   std::vector<Region> inputs, outputs;
 };
 struct BoundCopy {
@@ -50,44 +63,74 @@ struct BoundInstruction {
   using Action =
       std::variant<BoundKernel, BoundCopy, BoundSend, BoundReceive, BoundAllReduce, Record, Wait>;
 
-  Site site;
+  Lane lane = Lane::kCompute;
+  std::string label;
   Action action;
 };
 
-// By BodyId. Instructions with nothing to do are left out.
-using BoundBodies = std::vector<std::vector<BoundInstruction>>;
+enum class Dropout { kOn, kOff };
 
 class Binder {
  public:
+  // The cache holds this many sizes. A program with many forms gets fewer, down to
+  // kLeastCachedSizes, so as to stay within kCachedKernels.
   static constexpr size_t kCachedSizes = 32;
+  static constexpr size_t kLeastCachedSizes = 4;
+  static constexpr size_t kCachedKernels = 8192;
 
   // The program and the device must outlive it, and it must outlive what it returns.
-  Binder(const Program& program, Placement placement, Device& device, Device::Memory memory);
+  Binder(const Program& program, const Placement& placement, Device& device, Device::Memory memory);
 
-  // The bodies that are not for each micro-batch. The others are empty.
-  const BoundBodies& fixed_bodies() const { return fixed_; }
+  const std::vector<BoundInstruction>& body(BodyId id) const { return bodies_.at(id); }
 
-  // The bodies for a micro-batch of these sizes, which are bound again only when they are no longer
-  // among the kCachedSizes most recently used. Throws InputError if the buffers are too small.
-  std::shared_ptr<const BoundBodies> micro_batch_bodies(const Bindings& sizes);
+  // For the bodies that are not for each micro-batch.
+  const BoundSizes& fixed_sizes() const { return fixed_; }
 
-  Region region(const Operand& operand, const Bindings& sizes) const;
-  Region whole(BufferId buffer) const;
+  // For the others. Sizes are bound again only when they are no longer among the most recently
+  // used. Throws InputError if they are outside the program's.
+  std::shared_ptr<const BoundSizes> micro_batch_sizes(const Bindings& sizes, Dropout dropout);
+
+  // One copy of a buffer.
+  std::span<std::byte> whole(BufferId buffer, int micro_batch = 0) const;
 
  private:
-  BoundBodies bind_bodies(bool per_micro_batch, const Bindings& sizes);
-  BoundInstruction::Action bind_action(const Instruction& instruction, const Bindings& sizes);
-  BoundKernel bind_kernel(const RunKernel& call, const Bindings& sizes);
-  std::shared_ptr<const Kernel> shared_kernel(const KernelSpec& spec);
+  // Calls that differ only in their addresses. The first stands for all.
+  struct Form {
+    const RunKernel* call = nullptr;
+    BodyId body = 0;
+    size_t index = 0;
+  };
+
+  // What to evaluate for each size.
+  struct Tables {
+    std::vector<TensorType> amounts;  // The bytes of each.
+    std::vector<Form> forms;
+    std::map<std::string, int> form_numbers;
+  };
+
+  struct Cached {
+    Bindings sizes;
+    Dropout dropout;
+    std::shared_ptr<const BoundSizes> bound;
+  };
+
+  std::byte* space_of(const Buffer& buffer) const;
+  Region region(const Operand& operand, Tables& tables) const;
+  Region dense_region(const Operand& operand, Tables& tables) const;
+  BoundInstruction::Action bind_action(BodyId body, size_t index, const Placement& placement,
+                                       Tables& tables) const;
+  BoundSizes bind_sizes(const Tables& tables, const Bindings& sizes, Dropout dropout);
+  std::shared_ptr<const Kernel> shared_kernel(const RunKernel& call, const Bindings& sizes,
+                                              Dropout dropout);
 
   const Program& program_;
-  Placement placement_;
   Device& device_;
   Device::Memory memory_;
-  std::vector<std::vector<std::string>> labels_;  // By body, then by instruction.
+  std::vector<std::vector<BoundInstruction>> bodies_;
+  Tables per_micro_batch_;
   std::map<std::string, std::weak_ptr<const Kernel>> kernels_;
-  BoundBodies fixed_;
-  std::list<std::pair<Bindings, std::shared_ptr<const BoundBodies>>> cache_;  // Newest use first.
+  BoundSizes fixed_;
+  std::list<Cached> cache_;  // Newest use first.
 };
 
 }  // namespace pipefit

@@ -12,17 +12,30 @@ bool is_transfer(const BoundInstruction& instruction) {
          std::holds_alternative<BoundAllReduce>(instruction.action);
 }
 
+bool is_event(const BoundInstruction& instruction) {
+  return std::holds_alternative<Record>(instruction.action) ||
+         std::holds_alternative<Wait>(instruction.action);
+}
+
 }  // namespace
 
 Executor::Executor(const Program& program, Placement placement, Device& device,
                    Transport& transport)
+    : Executor(program, std::move(placement), device, transport,
+               device.allocate({program.arena_bytes, program.pinned_bytes, program.event_count})) {}
+
+Executor::Executor(const Program& program, const Executor& first)
+    : Executor(program, first.placement_, first.device_, first.transport_, first.memory_) {}
+
+Executor::Executor(const Program& program, Placement placement, Device& device,
+                   Transport& transport, Device::Memory memory)
     : program_(program),
+      placement_(std::move(placement)),
       device_(device),
       transport_(transport),
-      binder_(program, std::move(placement), device,
-              device.allocate({program.arena_bytes, program.pinned_bytes, program.event_count})),
-      workspace_(program.workspace == kNone ? nullptr
-                                            : binder_.whole(program.workspace).at(0).data()) {}
+      memory_(memory),
+      binder_(program, placement_, device, memory),
+      workspace_(program.workspace == kNone ? nullptr : binder_.whole(program.workspace).data()) {}
 
 std::span<std::byte> Executor::port(const Port& port, int micro_batch) const {
   if (port.buffer == kNone || program_.buffers.at(port.buffer).space != Space::kPinned) {
@@ -31,37 +44,45 @@ std::span<std::byte> Executor::port(const Port& port, int micro_batch) const {
   if (micro_batch < 0 || micro_batch >= program_.micro_batches) {
     fail("there is no micro-batch {} in a step of {}", micro_batch, program_.micro_batches);
   }
-  return binder_.whole(port.buffer).at(micro_batch);
+  return binder_.whole(port.buffer, micro_batch);
 }
 
 void Executor::rehearse(const Bindings& sizes) {
   std::vector<Bindings> micro_batches(program_.micro_batches, sizes);
   for (Bindings& empty : std::span(micro_batches).subspan(1)) empty[kBatch] = 0;
-  run(micro_batches, Transfers::kSkip);
+  run(micro_batches, Mode::kRehearsal);
 }
 
 Seconds Executor::run_step(std::span<const Bindings> micro_batches) {
-  return run(micro_batches, Transfers::kRun);
+  return run(micro_batches, Mode::kStep);
 }
 
-Seconds Executor::run(std::span<const Bindings> micro_batches, Transfers transfers) {
+Seconds Executor::run_trial(std::span<const Bindings> micro_batches) {
+  return run(micro_batches, Mode::kTrial);
+}
+
+Seconds Executor::run(std::span<const Bindings> micro_batches, Mode mode) {
   if (std::ssize(micro_batches) != program_.micro_batches) {
     fail("a step of this plan has {} micro-batches, not {}", program_.micro_batches,
          micro_batches.size());
   }
   // Held until the lanes are idle, since the cache may drop them sooner.
-  std::vector<std::shared_ptr<const BoundBodies>> sized;
-  sized.reserve(micro_batches.size());
-  for (const Bindings& sizes : micro_batches) sized.push_back(binder_.micro_batch_bodies(sizes));
+  std::vector<std::shared_ptr<const BoundSizes>> bound;
+  bound.reserve(micro_batches.size());
+  const Dropout dropout = mode == Mode::kTrial ? Dropout::kOff : Dropout::kOn;
+  for (const Bindings& sizes : micro_batches)
+    bound.push_back(binder_.micro_batch_sizes(sizes, dropout));
 
   const Seconds before = device_.kernel_seconds();
   try {
     for (const Task& task : program_.step) {
-      const BoundBodies& bodies = program_.bodies.at(task.body).per_micro_batch
-                                      ? *sized.at(task.micro_batch)
-                                      : binder_.fixed_bodies();
-      for (const BoundInstruction& next : bodies[task.body]) {
-        if (transfers == Transfers::kRun || !is_transfer(next)) issue(next, task.micro_batch);
+      const Body& body = program_.bodies.at(task.body);
+      if (body.updates && mode == Mode::kTrial) break;
+      const BoundSizes& sizes =
+          body.per_micro_batch ? *bound.at(task.micro_batch) : binder_.fixed_sizes();
+      for (const BoundInstruction& next : binder_.body(task.body)) {
+        if (mode == Mode::kRehearsal && is_transfer(next)) continue;
+        if (sizes.has_examples || is_event(next)) issue(next, sizes, task.micro_batch);
       }
     }
   } catch (...) {
@@ -72,21 +93,30 @@ Seconds Executor::run(std::span<const Bindings> micro_batches, Transfers transfe
   return device_.kernel_seconds() - before;
 }
 
-void Executor::issue(const BoundInstruction& instruction, int micro_batch) {
-  const Site site = instruction.site;
+// Empty tensors are neither copied nor sent.
+void Executor::issue(const BoundInstruction& instruction, const BoundSizes& sizes,
+                     int micro_batch) {
+  const Site site{instruction.lane, instruction.label.c_str()};
+  const auto bytes = [&](const Region& region) { return region.at(sizes, micro_batch); };
   std::visit(
       Overloaded{
-          [&](const BoundKernel& call) { launch(site, call, micro_batch); },
+          [&](const BoundKernel& call) { launch(site, call, sizes, micro_batch); },
           [&](const BoundCopy& copy) {
-            device_.copy(site, copy.to.at(micro_batch).data(), copy.from.at(micro_batch).data(),
-                         copy.to.size);
+            const std::span<std::byte> from = bytes(copy.from), to = bytes(copy.to);
+            if (from.size() != to.size())
+              fail("a copy of {} bytes has room for {}\nat: {}", from.size(), to.size(),
+                   site.label);
+            if (!to.empty()) device_.copy(site, to.data(), from.data(), std::ssize(to));
           },
-          [&](const BoundSend& send) { transport_.send(site, send.data.at(micro_batch), send.to); },
-          [&](const BoundReceive& receive) {
-            transport_.receive(site, receive.data.at(micro_batch), receive.from);
+          [&](const BoundSend& send) {
+            if (!bytes(send.data).empty()) transport_.send(site, bytes(send.data), send.to);
+          },
+          [&](const BoundReceive& in) {
+            if (!bytes(in.data).empty()) transport_.receive(site, bytes(in.data), in.from);
           },
           [&](const BoundAllReduce& sum) {
-            transport_.all_reduce(site, sum.data.at(micro_batch), sum.dtype, sum.members);
+            if (!bytes(sum.data).empty())
+              transport_.all_reduce(site, bytes(sum.data), sum.dtype, sum.members);
           },
           [&](const Record& record) { device_.record(site.lane, record.event.index(micro_batch)); },
           [&](const Wait& wait) { device_.wait(site.lane, wait.event.index(micro_batch)); },
@@ -94,12 +124,15 @@ void Executor::issue(const BoundInstruction& instruction, int micro_batch) {
       instruction.action);
 }
 
-void Executor::launch(Site site, const BoundKernel& call, int micro_batch) {
+void Executor::launch(Site site, const BoundKernel& call, const BoundSizes& sizes,
+                      int micro_batch) {
+  const Kernel* kernel = sizes.kernels[call.form].get();
+  if (!kernel) return;
   inputs_.clear();
   outputs_.clear();
-  for (const Region& input : call.inputs) inputs_.push_back(input.at(micro_batch).data());
-  for (const Region& output : call.outputs) outputs_.push_back(output.at(micro_batch).data());
-  device_.launch(site, *call.kernel, {inputs_, outputs_, workspace_});
+  for (const Region& input : call.inputs) inputs_.push_back(input.start(sizes, micro_batch));
+  for (const Region& output : call.outputs) outputs_.push_back(output.start(sizes, micro_batch));
+  device_.launch(site, *kernel, {inputs_, outputs_, workspace_});
 }
 
 void Executor::read(const Operand& operand, Bytes offset, std::span<std::byte> out) {
@@ -121,12 +154,13 @@ std::byte* Executor::address_of(const Operand& operand, Bytes offset, Bytes size
     fail("the host can reach only a dense tensor in a buffer, which this {} is not",
          operand.type.text());
   }
-  const Region region = binder_.region(operand, program_.largest);
-  if (offset < 0 || offset > region.size || size > region.size - offset) {
+  const Bytes length = operand.type.bytes(program_.largest);
+  if (offset < 0 || offset > length || size > length - offset) {
     fail("{} bytes at offset {} do not lie within {} in '{}'", size, offset, operand.type.text(),
-         region.buffer->name);
+         program_.buffers.at(operand.buffer).name);
   }
-  return region.at(0).data() + offset;
+  return binder_.whole(operand.buffer).data() +
+         operand.offset.evaluate(program_.largest) * size_of(operand.type.dtype) + offset;
 }
 
 }  // namespace pipefit

@@ -18,6 +18,11 @@ class Executor {
   // Allocates the device's memory. The program, device and transport must outlive the executor.
   Executor(const Program& program, Placement placement, Device& device, Transport& transport);
 
+  // For a second program of the same stage, in the memory of the first.
+  Executor(const Program& program, const Executor& first);
+
+  const Program& program() const { return program_; }
+
   // The port's whole buffer. A smaller micro-batch lies densely at its start.
   std::span<std::byte> port(const Port& port, int micro_batch = 0) const;
 
@@ -30,21 +35,29 @@ class Executor {
   // kernels. Sizes above Program::largest throw InputError before anything runs.
   Seconds run_step(std::span<const Bindings> micro_batches);
 
+  // The same with dropout off, and without the update.
+  Seconds run_trial(std::span<const Bindings> micro_batches);
+
   // Between steps: the bytes of a dense operand, from byte `offset` of it on.
   void read(const Operand& operand, Bytes offset, std::span<std::byte> out);
   void write(const Operand& operand, Bytes offset, std::span<const std::byte> data);
 
  private:
-  enum class Transfers { kRun, kSkip };
+  enum class Mode { kStep, kTrial, kRehearsal };
 
-  Seconds run(std::span<const Bindings> micro_batches, Transfers transfers);
-  void issue(const BoundInstruction& instruction, int micro_batch);
-  void launch(Site site, const BoundKernel& call, int micro_batch);
+  Executor(const Program& program, Placement placement, Device& device, Transport& transport,
+           Device::Memory memory);
+
+  Seconds run(std::span<const Bindings> micro_batches, Mode mode);
+  void issue(const BoundInstruction& instruction, const BoundSizes& sizes, int micro_batch);
+  void launch(Site site, const BoundKernel& call, const BoundSizes& sizes, int micro_batch);
   std::byte* address_of(const Operand& operand, Bytes offset, Bytes size) const;
 
   const Program& program_;
+  Placement placement_;
   Device& device_;
   Transport& transport_;
+  Device::Memory memory_;
   Binder binder_;
   std::byte* workspace_;
 

@@ -98,7 +98,10 @@ BucketBuffers add_bucket(const Problem& problem, const Bucket& bucket, Draft& dr
                      .initializer = weight.initializer,
                      .data = dense_operand(buffers.weights.buffer, value.type, offset),
                      .gradient = trained ? total : Operand(),
-                     .owned = bucket.stages.front() == draft.program.stage});
+                     .owned = bucket.stages.front() == draft.program.stage,
+                     .saved = weight.kind != Weight::Kind::kConstant,
+                     .increment = weight.increment,
+                     .changes = bucket.kind != Drive::Kind::kNothing});
     emitter.bind(weight.value, stored.data);
     if (total.buffer != kNone) emitter.bind(problem.training.drives[index].total, total);
     offset += padded_bytes(problem, index) / element;

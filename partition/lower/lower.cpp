@@ -56,6 +56,7 @@ Plan lower(const Problem& problem, const Partition& partition) {
                     one_forward_one_backward(partition.stage_count(), partition.micro_batches),
                     find_routes(problem, partition), make_buckets(problem, partition)};
   Plan plan{problem.cluster, partition, pipeline.schedule.name};
+  plan.mixing = problem.training.mixing;
   std::vector<StageDevice> devices;
   for (const Stage& stage : partition.stages) {
     devices.push_back(stage_device(problem, stage.ranks, plan.devices_in_use()));

@@ -39,7 +39,7 @@ class StageWriter {
                                           {DType::kBool, {workspace}});
 
     add_totals();
-    if (is_last()) add_counting();
+    if (counts_here()) add_counting();
     add_endpoints();
     const std::array<BodyId, kPassCount> passes = {add_pass(kForwardPass), add_pass(kBackwardPass)};
     for (const Span& span : pipeline_.order) {
@@ -49,12 +49,15 @@ class StageWriter {
         program.step.push_back({passes[span.task.pass], span.task.micro_batch});
       }
     }
-    run_once(update_body(pipeline_.problem, partition, buckets_, results_, draft_));
+    for (Body& body : closing_bodies(pipeline_.problem, partition, buckets_, results_, draft_))
+      run_once(std::move(body));
     return {std::move(draft_), passes[kBackwardPass]};
   }
 
  private:
-  bool is_last() const { return stage_ + 1 == pipeline_.partition.stage_count(); }
+  bool counts_here() const {
+    return stage_ + 1 == pipeline_.partition.stage_count() && !training_.counts.empty();
+  }
 
   void run_once(Body body) { draft_.program.step.push_back({draft_.add_body(std::move(body))}); }
 
@@ -68,7 +71,7 @@ class StageWriter {
     results_ = add_total("loss and norm", {scalar.dtype, {kResultCount}});
     emitter_.bind(training_.loss, dense_operand(results_.buffer, scalar, kLossResult));
     std::vector<Operand> totals = {results_};
-    if (is_last()) {
+    if (counts_here()) {
       counts_ =
           totals.emplace_back(add_total("counts", {scalar.dtype, {std::ssize(training_.counts)}}));
       for (int term = 0; term < std::ssize(training_.counts); ++term) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
@@ -21,15 +22,17 @@ class UpdateWriter {
   UpdateWriter(const Problem& problem, const Partition& partition, Draft& draft)
       : optimizer_(problem.job.optimizer), partition_(partition), draft_(draft) {}
 
-  Body write(std::span<const BucketBuffers> all, const Operand& results) && {
+  std::array<Body, 2> write(std::span<const BucketBuffers> all, const Operand& results) && {
     const Builder::Scope scope = builder_.layer("update");
     std::vector<BucketBuffers> buckets;
     std::ranges::copy_if(all, std::back_inserter(buckets),
                          [](const BucketBuffers& bucket) { return bucket.totals.buffer != kNone; });
     total_gradients(buckets);
     const Tensor squared_norm = total_results(buckets, results);
+    Body totalling =
+        std::exchange(body_, {.name = "update", .per_micro_batch = false, .updates = true});
     update(buckets, clip_factor(optimizer_, squared_norm));
-    return std::move(body_);
+    return {std::move(totalling), std::move(body_)};
   }
 
  private:
@@ -67,7 +70,8 @@ class UpdateWriter {
     const Tensor squares = existing(dense_operand(results.buffer, scalar, kSquaredNormResult));
     for (const BucketBuffers& bucket : buckets) {
       if (!is_trained(bucket) || bucket.plan->stages.front() != draft_.program.stage) continue;
-      sum_squares(existing(bucket.totals));
+      const Tensor part = sum_squares(existing(bucket.totals));
+      if (part.dtype() != scalar.dtype) copy(cast(part, scalar.dtype));
       flush(squares.id());
     }
     if (partition_.stage_count() * partition_.replicas() > 1) {
@@ -94,14 +98,17 @@ class UpdateWriter {
         builder_.source(Role::kInput, kSettingsPort, {factor.dtype(), {kUpdateSettingCount}});
     const Tensor examples = builder_.source(Role::kInput, kExamplesPort, {factor.dtype(), {}});
     for (const BucketBuffers& bucket : buckets) {
+      const DType dtype = bucket.weights.type.dtype;
       if (!is_trained(bucket)) {
         const Tensor old = existing(bucket.weights);
+        const Tensor total = existing(bucket.totals);
         emitter_.direct(
-            apply_average(old, existing(bucket.totals), examples, bucket.plan->momentum).id(),
+            apply_average(old, total, cast(examples, dtype), bucket.plan->momentum).id(),
             bucket.weights);
         continue;
       }
-      UpdateInputs inputs{existing(bucket.weights), existing(bucket.totals), settings, factor};
+      UpdateInputs inputs{existing(bucket.weights), existing(bucket.totals), cast(settings, dtype),
+                          cast(factor, dtype)};
       for (const Operand& state : bucket.state) inputs.state.push_back(existing(state));
       const Tensors updated = apply_update(optimizer_, inputs);
       emitter_.direct(updated[0].id(), bucket.weights);
@@ -118,7 +125,7 @@ class UpdateWriter {
   Builder builder_{graph_};
   Emitter emitter_{draft_, graph_};
   NodeId emitted_ = 0;
-  Body body_{.name = "update", .per_micro_batch = false};
+  Body body_{.name = "total the gradients", .per_micro_batch = false};
 };
 
 }  // namespace
@@ -137,8 +144,9 @@ Body clearing_body(std::span<const Operand> totals) {
   return body;
 }
 
-Body update_body(const Problem& problem, const Partition& partition,
-                 std::span<const BucketBuffers> buckets, const Operand& results, Draft& draft) {
+std::array<Body, 2> closing_bodies(const Problem& problem, const Partition& partition,
+                                   std::span<const BucketBuffers> buckets, const Operand& results,
+                                   Draft& draft) {
   return UpdateWriter(problem, partition, draft).write(buckets, results);
 }
 

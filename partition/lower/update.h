@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "partition/lower/buckets.h"
@@ -9,9 +10,11 @@ namespace pipefit {
 // Sets each of these dense tensors to zero.
 Body clearing_body(std::span<const Operand> totals);
 
-// The end of a step. It totals the gradients, then the loss and the norm over all ranks, reports
-// those two, and updates the weights. `results` holds this rank's share of the loss and a zero.
-Body update_body(const Problem& problem, const Partition& partition,
-                 std::span<const BucketBuffers> buckets, const Operand& results, Draft& draft);
+// The end of a step. The first body totals the gradients, then the loss and the norm over all
+// ranks, and reports those two. The second updates the weights. `results` holds this rank's share
+// of the loss and a zero.
+std::array<Body, 2> closing_bodies(const Problem& problem, const Partition& partition,
+                                   std::span<const BucketBuffers> buckets, const Operand& results,
+                                   Draft& draft);
 
 }  // namespace pipefit

@@ -1,5 +1,7 @@
 #include "partition/report/advice.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <functional>
 #include <utility>
@@ -206,6 +208,12 @@ class Adviser {
 };
 
 }  // namespace
+
+std::string range_text(const SizeRange& range) {
+  if (range.least == range.most) return std::to_string(range.most);
+  if (range.listed.empty()) return fmt::format("{}..{}", range.least, range.most);
+  return fmt::format("{}", fmt::join(range.listed, ","));
+}
 
 std::vector<Advice> advise(const TrainingGraph& training, const Question& question,
                            const Plan& plan) {

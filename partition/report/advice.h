@@ -22,6 +22,9 @@ struct Advice {
   bool changes_numbers = false;
 };
 
+// As --dim takes it: "64", "16..1024" or "32,64".
+std::string range_text(const SizeRange& range);
+
 // For a plan that does not fit: changes that were each planned and found to fit.
 std::vector<Advice> advise(const TrainingGraph& training, const Question& question,
                            const Plan& plan);

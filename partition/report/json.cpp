@@ -63,6 +63,12 @@ std::string report_json(const Report& report) {
     }
   }
 
+  Json dims = Json::object();
+  for (const auto& dim : report.job.dims) {
+    const SizeRange range = report.job.range(dim.first);
+    dims[dim.first] = {range.least, range.most};
+  }
+
   const Prediction& prediction = plan.prediction;
   const Json json = {{"version", kVersion},
                      {"fits", plan.fits()},
@@ -71,6 +77,8 @@ std::string report_json(const Report& report) {
                      {"replicas", plan.partition.replicas()},
                      {"micro_batches", plan.partition.micro_batches},
                      {"schedule", plan.schedule},
+                     {"dims", dims},
+                     {"mixing", plan.mixing.empty() ? Json() : Json(plan.mixing)},
                      {"step_seconds", prediction.step_seconds},
                      {"examples_per_second", report.job.batch / prediction.step_seconds},
                      {"bubble", prediction.bubble},

@@ -33,9 +33,17 @@ std::string table(const std::vector<Row>& rows, size_t text_columns) {
 std::string job_line(const Report& report) {
   std::string line = fmt::format("{}: {} parameters, batch {}", report.model,
                                  format_count(report.parameters), report.job.batch);
-  for (const auto& [name, size] : report.job.dims) line += fmt::format(", {} {}", name, size);
-  line += fmt::format(", {}\n", name_of(report.job.optimizer.kind));
-  if (report.job.norm_group == 1) return line;
+  for (const auto& dim : report.job.dims)
+    line += fmt::format(", {} {}", dim.first, range_text(report.job.range(dim.first)));
+  const Plan& plan = report.plan;
+  line += fmt::format(", {}\n", plan.trains() ? name_of(report.job.optimizer.kind) : "evaluation");
+  if (!plan.mixing.empty()) {
+    return line + fmt::format(
+                      "The model mixes the examples of a batch, so it gets one micro-batch and one "
+                      "replica: {}.\n",
+                      plan.mixing);
+  }
+  if (plan.programs[0].largest.at(kNormGroup) == 1) return line;
   if (report.job.groups() > 1)
     return line + fmt::format("Batch norm is over groups of {} examples.\n", report.job.norm_group);
   return line +

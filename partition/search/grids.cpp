@@ -28,6 +28,12 @@ void check_overrides(const Problem& problem, const Overrides& overrides) {
     reject("--stages {} is too many: this model can be cut into at most {} parts.", stages,
            problem.chain.size());
   }
+  if (!problem.training.mixing.empty() && (replicas > 1 || micro_batches > 1)) {
+    reject(
+        "--replicas {} with --micro-batches {} would split a batch, but this model mixes its "
+        "examples: {}. Use --stages to spread it over devices.",
+        replicas, micro_batches, problem.training.mixing);
+  }
   if (const Job& job = problem.job;
       job.norm_group > 1 &&
       (replicas > job.groups() || micro_batches > ceil_div(job.groups(), replicas))) {
@@ -117,7 +123,8 @@ bool worth_trying(int replicas, int most, int64_t batch) {
 std::vector<Grid> grids_to_try(const Problem& problem, const Overrides& overrides) {
   check_overrides(problem, overrides);
   const auto devices = static_cast<int>(problem.cluster.size());
-  const int64_t batch = problem.job.groups();  // Counted in what cannot be split.
+  // Counted in what cannot be split.
+  const int64_t batch = problem.training.mixing.empty() ? problem.job.groups() : 1;
   const int most_stages =
       overrides.stages.value_or(std::min({devices, problem.chain.size(), kMostStages}));
 
