@@ -2,10 +2,19 @@ pipefit_library(ir
   SOURCES
     attributes.cpp
     autodiff.cpp
+    batch_flow.cpp
     builder.cpp
     dim.cpp
+    dim_division.cpp
+    file/dim_text.cpp
+    flow/divisors.cpp
+    flow/fractions.cpp
+    flow/kernels.cpp
+    flow/placement.cpp
+    flow/views.cpp
     graph.cpp
     initializer.cpp
+    loss.cpp
     model.cpp
     model_builder.cpp
     op.cpp
@@ -33,6 +42,7 @@ pipefit_library(ir
     ops/window.cpp
     optimizer.cpp
     program.cpp
+    sizes.cpp
     tensor_type.cpp
     text.cpp
     training_graph.cpp

@@ -16,7 +16,7 @@ struct SplitLoss {
 };
 
 // `loss` has one float element. The terms' sums and counts are appended to its graph, as scalars of
-// the type of the graph's widest float weight. Throws InputError if it is no such value.
+// the float type that most of the graph's weights have. Throws InputError if it is no such value.
 SplitLoss split_loss(Builder& builder, Tensor loss);
 
 // What Model::mixing must say of the model's losses, running averages and logits. Empty if all of
