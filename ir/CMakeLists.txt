@@ -6,7 +6,15 @@ pipefit_library(ir
     builder.cpp
     dim.cpp
     dim_division.cpp
+    file/base64.cpp
     file/dim_text.cpp
+    file/json.cpp
+    file/kernel_attributes.cpp
+    file/read_nodes.cpp
+    file/read_sizes.cpp
+    file/read_sources.cpp
+    file/reader.cpp
+    file/writer.cpp
     flow/divisors.cpp
     flow/fractions.cpp
     flow/kernels.cpp
@@ -48,3 +56,4 @@ pipefit_library(ir
     training_graph.cpp
     units.cpp
   USES fmt::fmt)
+target_link_libraries(pipefit_ir PRIVATE nlohmann_json::nlohmann_json)

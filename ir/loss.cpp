@@ -55,12 +55,16 @@ std::string mixing_in_accuracy(const Graph& graph, BatchFlow& flow, const Evalua
 
 }  // namespace
 
-SplitLoss split_loss(Builder& builder, Tensor loss) {
+SplitLoss split_loss(Builder& builder, Tensor loss, const std::vector<Weight>& weights) {
   if (!is_float(loss.dtype()) || element_count(loss.shape()) != 1) {
     reject("the loss must be one float, but it is {}", loss.value().type.text());
   }
   BatchFlow flow(builder.graph());
-  flow::Divisors divisors(builder, flow);
+  std::set<ValueId> frozen;
+  for (const Weight& weight : weights) {
+    if (!weight.trainable) frozen.insert(weight.value);
+  }
+  flow::Divisors divisors(builder, flow, std::move(frozen));
   flow::Expansion expansion = flow::expand(builder, flow, divisors, loss.id());
   for (const flow::Fraction& part : expansion.fractions) {
     if (part.divisor.count == kNone || flow.of(part.numerator.id()).adds_up()) continue;

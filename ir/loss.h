@@ -17,7 +17,9 @@ struct SplitLoss {
 
 // `loss` has one float element. The terms' sums and counts are appended to its graph, as scalars of
 // the float type that most of the graph's weights have. Throws InputError if it is no such value.
-SplitLoss split_loss(Builder& builder, Tensor loss);
+// Give it the model's `weights`: a count may read those that it knows are not trained, such as the
+// weights of classes.
+SplitLoss split_loss(Builder& builder, Tensor loss, const std::vector<Weight>& weights = {});
 
 // What Model::mixing must say of the model's losses, running averages and logits. Empty if all of
 // them add up over any cut of the batch into whole norm groups.

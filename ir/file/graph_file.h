@@ -16,6 +16,6 @@ std::string graph_json(const Model& model);
 
 // The text is not trusted: whatever is wrong with it throws InputError, which names `file_name`
 // and the place.
-Model parse_graph(std::string_view json, std::string_view file_name);
+Model parse_graph(std::string_view text, std::string_view file_name);
 
 }  // namespace pipefit

@@ -75,7 +75,7 @@ bool Divisors::depends_on_weights(ValueId value) {
     const auto depends = [&](ValueId input) -> bool { return depends_on_weights_[input]; };
     depends_on_weights_.push_back(
         current.producer == kNone
-            ? current.role == Role::kWeight
+            ? current.role == Role::kWeight && !frozen_.contains(id)
             : std::ranges::any_of(graph.node(current.producer).inputs, depends));
   }
   return depends_on_weights_[value];
@@ -136,12 +136,12 @@ std::optional<Denominator> Divisors::find(ValueId value, int depth) {
   if (is_local(flow_.of(value)) || found.producer == kNone || depth > kMostDepth) {
     return std::nullopt;
   }
-  if (auto denominator = from_inputs(builder_.graph().node(found.producer), depth + 1)) {
-    return denominator;
-  }
+  std::optional<Denominator> derived =
+      from_inputs(builder_.graph().node(found.producer), depth + 1);
+  if (derived && !derived->factor) return derived;
   const bool is_count = flow_.of(value).kind == Flow::Kind::kTotal &&
                         element_count(found.type.shape) == 1 && !depends_on_weights(value);
-  return is_count ? std::optional(Denominator{{value}}) : std::nullopt;
+  return is_count ? std::optional(Denominator{{value}}) : derived;
 }
 
 }  // namespace pipefit::flow

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -37,7 +38,9 @@ bool is_local(const Flow& flow);
 
 class Divisors {
  public:
-  Divisors(Builder& builder, BatchFlow& flow) : builder_(builder), flow_(flow) {}
+  // A count may read the weights in `frozen`, and no others.
+  Divisors(Builder& builder, BatchFlow& flow, std::set<ValueId> frozen)
+      : builder_(builder), flow_(flow), frozen_(std::move(frozen)) {}
 
   std::optional<Denominator> find(ValueId value, int depth = 0);
 
@@ -53,6 +56,7 @@ class Divisors {
 
   Builder& builder_;
   BatchFlow& flow_;
+  std::set<ValueId> frozen_;
   std::map<std::string, ValueId> sizes_;
   std::vector<bool> depends_on_weights_;
 };

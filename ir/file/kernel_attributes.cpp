@@ -1,0 +1,60 @@
+#include <algorithm>
+
+#include "ir/dim_division.h"
+#include "ir/file/reading.h"
+#include "ir/op.h"
+
+namespace pipefit::reading {
+namespace {
+
+// Attributes of the ops whose names start with `ops`, which do not bear on any shape.
+struct Needs {
+  std::string_view ops;
+  std::vector<std::string_view> reals, sizes, integers;
+};
+
+const std::vector<Needs>& all_needs() {
+  static const std::vector<Needs> needs = {
+      {"attention", {"scale"}, {}, {"causal", "stream"}},
+      {"batch_norm", {"epsilon"}},
+      {"dropout", {}, {}, {"stream"}},
+      {"fill", {"value"}},
+      {"group_total", {}, {"pixels"}, {"unbiased"}},
+      {"layer_norm", {"epsilon"}},
+      {"rms_norm", {"epsilon"}},
+      {"scale", {"factor", "shift"}},
+  };
+  return needs;
+}
+
+// Kernels walk x as [outer, examples, inner].
+void check_dropout(const Shape& shape, const Attributes& attributes) {
+  const Dim count = element_count(shape);
+  const Dim &examples = attributes.dim("examples"), &inner = attributes.dim("inner");
+  const auto is_negative = [](const Dim& size) {
+    return size.is_constant() && size.constant() < 0;
+  };
+  const bool fits = examples == 0 || count == 0
+                        ? inner == count || count == 0
+                        : !is_negative(examples) && !is_negative(inner) &&
+                              exact_quotient(count, examples * inner).has_value();
+  if (!fits) {
+    reject("dropout cannot see {} as {} examples of {}", text_of(shape), examples.text(),
+           inner.text());
+  }
+}
+
+}  // namespace
+
+void check_kernel_attributes(const Graph& graph, const Node& node) {
+  const Attributes& attributes = node.attributes;
+  for (const Needs& needs : all_needs()) {
+    if (!node.op->name.starts_with(needs.ops)) continue;
+    for (const std::string_view name : needs.reals) attributes.real(name);
+    for (const std::string_view name : needs.sizes) attributes.dim(name);
+    for (const std::string_view name : needs.integers) attributes.integer(name);
+  }
+  if (node.op->name == "dropout") check_dropout(graph.value(node.inputs[0]).type.shape, attributes);
+}
+
+}  // namespace pipefit::reading
