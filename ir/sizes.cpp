@@ -70,7 +70,7 @@ void add_rules_of_shapes(const Model& model, std::vector<Rule>& rules) {
   }
 }
 
-std::string text_of(const SizeRange& range) {
+std::string range_text(const SizeRange& range) {
   if (range.least == range.most) return fmt::format("only {}", range.most);
   if (range.listed.empty()) return fmt::format("{} to {}", range.least, range.most);
   return fmt::format("only {}", fmt::join(range.listed, ", "));
@@ -167,11 +167,11 @@ struct SizeRules::State {
       if (covers(range, size)) continue;
       if (size < dimension.smallest || size > dimension.largest) {
         reject("{} has {} {}, but the model takes {}.\nBring the data to a size in that range.",
-               batch, dimension.name, size, text_of({dimension.smallest, dimension.largest}));
+               batch, dimension.name, size, range_text({dimension.smallest, dimension.largest}));
       }
       if (trouble.empty()) {
         trouble = fmt::format("{} has {} {}, but this plan covers {}.", batch, dimension.name, size,
-                              text_of(range));
+                              range_text(range));
       }
       settings.push_back(widened(dimension.name, range, size));
     }

@@ -53,29 +53,22 @@ Flow through_dropout(const Step& step) {
       .value_or(mixed(kDraws));
 }
 
-// A group must be the rows of one example, or of one norm group of them.
+// A group must lie within one example, or be the rows of one norm group of them.
 Flow through_batch_norm(const Step& step, size_t output) {
   const Flow& x = *step.inputs[0];
   const Dim& group = step.node.attributes.dim("group");
   if (!x.has_examples()) return group.depends_on(kBatch) ? mixed(kUsesSize) : Flow{};
   const ExampleAxis at = placed(x, step.input_shape(0));
-  if (at.axis != 0 || at.outer != 1 ||
-      (group != at.inner && group != at.inner * Dim::symbol(kNormGroup))) {
-    return mixed(kAlong);
-  }
+  const bool by_norm_groups = at.outer == 1 && group == at.inner * Dim::symbol(kNormGroup);
+  if (at.axis != 0 || !(by_norm_groups || exact_quotient(at.inner, group))) return mixed(kAlong);
   return output == 0 ? Flow{Kind::kPerExample, at} : Flow{Kind::kGroups};
 }
 
 // Whether the kernel treats the examples in that input otherwise than one by one.
 bool works_along_examples(const Step& step, size_t input) {
-  const int axis = step.inputs[input]->examples.axis;
-  if (step.op() == "matmul") {
-    const auto rank = std::ssize(step.input_shape(input));
-    return input < 2 && axis == rank - 1 - static_cast<int>(input);
-  }
   Signature signature{.attributes = step.node.attributes};
   for (const ValueId id : step.node.inputs) signature.inputs.push_back(step.graph.value(id).type);
-  return step.node.op->works_along(signature, {input, axis});
+  return step.node.op->works_along(signature, {input, step.inputs[input]->examples.axis});
 }
 
 // An op may be told the shape of its result, but nothing else about the batch.

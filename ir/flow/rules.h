@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/batch_flow.h"
+#include "ir/op.h"
 
 namespace pipefit::flow {
 
