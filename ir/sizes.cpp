@@ -130,7 +130,7 @@ struct SizeRules::State {
         }
       }
       if (found.empty()) continue;
-      return fmt::format("\nThe nearest {} that works is {}.",
+      return fmt::format("\n       The nearest {} that works is {}.",
                          dimension.name == kBatch ? "batch size" : dimension.name,
                          fmt::join(found, " or "));
     }
@@ -166,7 +166,7 @@ struct SizeRules::State {
       const SizeRange range = job.range(dimension.name);
       if (covers(range, size)) continue;
       if (size < dimension.smallest || size > dimension.largest) {
-        reject("{} has {} {}, but the model takes {}.\nBring the data to a size in that range.",
+        reject("{} has {} {}, but the model takes {}.\n       Bring the data to a size in that range.",
                batch, dimension.name, size, range_text({dimension.smallest, dimension.largest}));
       }
       if (trouble.empty()) {
@@ -177,7 +177,7 @@ struct SizeRules::State {
     }
     if (settings.empty()) return;
     if (const Rule* rule = first_broken(sizes)) refuse(batch, *rule, sizes);
-    reject("{}\nBring the data to such a size, or plan again with {}.", trouble,
+    reject("{}\n       Bring the data to such a size, or plan again with {}.", trouble,
            wording == Wording::kPython ? fmt::format("dims={{{}}}", fmt::join(settings, ", "))
                                        : fmt::format("{}", fmt::join(settings, " ")));
   }
@@ -215,7 +215,7 @@ void SizeRules::check(const Bindings& dims, int64_t examples, std::string_view b
   const Job& job = state_->job;
   if (examples < 1) reject("{} has no examples.", batch);
   if (examples > job.batch) {
-    reject("{} has {}, but this plan covers up to {}.\nSplit it, or plan again with {}{}.", batch,
+    reject("{} has {}, but this plan covers up to {}.\n       Split it, or plan again with {}{}.", batch,
            counted(examples, "example"), job.batch,
            state_->wording == Wording::kPython ? "batch=" : "--batch ", examples);
   }
