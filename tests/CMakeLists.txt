@@ -37,7 +37,8 @@ pipefit_test(ir
   SOURCES ir/dim_test.cpp ir/dropout_test.cpp ir/graph_test.cpp ir/initializer_test.cpp
           ir/optimizer_test.cpp ir/training_graph_test.cpp ir/units_test.cpp ir/view_test.cpp
   USES pipefit_cases)
-pipefit_test(models SOURCES models/builtin_test.cpp USES pipefit_models)
+pipefit_test(models SOURCES models/builtin_test.cpp models/evaluation_test.cpp
+             USES pipefit_models pipefit_kernels)
 add_subdirectory(support)
 pipefit_test(partition SOURCES partition/planner_test.cpp partition/schedule_test.cpp
              USES pipefit_models pipefit_test_support)

@@ -17,6 +17,7 @@
 #include "ir/ops/view.h"
 #include "kernels/cases/checker.h"
 #include "kernels/cpu/kernels.h"
+#include "tests/kernels/lowest_mask.h"
 
 namespace pipefit {
 namespace {
@@ -47,6 +48,26 @@ TEST_F(Cpu, OneNanReachesTheResult) {
                        matmul(x, c.uniform({70, 2}))};
     for (Tensor& result : results) result = sum_all(result);
     for (const HostTensor& total : run(results)) EXPECT_TRUE(std::isnan(total[0])) << place;
+  }
+}
+
+TEST_F(Cpu, AttendsUnderAMaskOfTheLowestFloat) {
+  expect_reference_under_lowest_mask(cpu_kernels(2));
+}
+
+// A NaN among the values would spread if its weight of 0 were ever applied.
+TEST_F(Cpu, AttentionSkipsTilesThatAMaskHides) {
+  std::vector<double> seen(64, 1), values(64, 0.5), added(64, 0);
+  seen.resize(128, 0);
+  values.resize(128, std::nan(""));
+  added.resize(128, std::numeric_limits<float>::lowest());
+  const Tensor q = c.normal({1, 3, 1, 1}), k = c.normal({1, 128, 1, 1});
+  for (const Tensor bias :
+       {cast(c.repeating({128}, seen), DType::kBool), c.repeating({128}, added)}) {
+    const Tensor total = sum_all(attention(q, k, c.repeating(k.shape(), values), {.bias = bias}));
+    const auto results = run({total, sum_all(c.leaf_gradients(total)[0])});
+    EXPECT_NEAR(results[0][0], 1.5, 1e-5);
+    EXPECT_NEAR(results[1][0], 0, 1e-5);
   }
 }
 

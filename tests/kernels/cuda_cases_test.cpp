@@ -12,6 +12,7 @@
 #include "kernels/cuda/descriptors.h"
 #include "kernels/cuda/kernels.h"
 #include "tests/emulator/control.h"
+#include "tests/kernels/lowest_mask.h"
 
 namespace pipefit {
 
@@ -125,6 +126,13 @@ std::vector<OpCase> beyond_the_libraries() {
 }
 
 INSTANTIATE_TEST_SUITE_P(Limits, CudaCases, testing::ValuesIn(beyond_the_libraries()), case_name);
+
+using CudaAttention = CudaCases;
+
+TEST_F(CudaAttention, AttendsUnderAMaskOfTheLowestFloat) {
+  expect_reference_under_lowest_mask(
+      cuda_kernels(context), [this](auto memory, const auto& call) { visit(memory, call); });
+}
 
 class Libraries : public CudaCases {
  protected:

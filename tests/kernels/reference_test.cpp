@@ -83,6 +83,13 @@ TEST_F(Reference, EmbeddingIgnoresIdsOutsideTheTable) {
   EXPECT_THAT(values_of(gradients(sum_all(rows), {table})[0]), are_near({1, 0, 2}));
 }
 
+TEST_F(Reference, EmbeddingReadsItsPaddingRowButDoesNotTrainIt) {
+  const Tensor table = given({3, 1}, {10, 20, 30});
+  const Tensor rows = embedding(table, cast(given({4}, {1, 2, 0, 1}), DType::kInt64), 1);
+  EXPECT_THAT(values_of(rows), are_near({20, 30, 10, 20}));
+  EXPECT_THAT(values_of(gradients(sum_all(rows), {table})[0]), are_near({1, 0, 1}));
+}
+
 TEST_F(Reference, LayerNormUsesTheBiasedVariance) {
   // The mean is 4, and the variance plus epsilon is 9 + 7.
   const Tensor y = layer_norm(given({2}, {1, 7}), given({2}, {4, 8}), given({2}, {1, 0}), 7);
@@ -97,6 +104,38 @@ TEST_F(Reference, CrossEntropy) {
   EXPECT_THAT(values_of(counted_targets(logits, targets)), are_near({1, 0, 0}));
   EXPECT_THAT(values_of(gradients(sum_all(losses), {logits})[0]),
               are_near({-0.75, 0.75, 0, 0, 0, 0, 0, 0, 0}));
+}
+
+TEST_F(Reference, CountsTargetsAmongASymbolicNumberOfClasses) {
+  const Tensor logits = given({4, builder.symbol("length", 3)}, {0});
+  const Tensor targets = cast(given({4}, {0, 2, 3, -1}), DType::kInt64);
+  EXPECT_THAT(values_of(counted_targets(logits, targets)), are_near({1, 1, 0, 0}));
+}
+
+TEST_F(Reference, AttentionOfAQueryThatSeesNoKeyIsZero) {
+  const Tensor q = given({1, 2, 1, 1}, {1}), k = given({1, 2, 1, 1}, {0, 1});
+  const Tensor v = given(k.shape(), {4, 8});
+  for (const Tensor bias : {cast(given({2, 2}, {0, 0, 0, 1}), DType::kBool),
+                            given({2, 2}, {-kInfinity, -kInfinity, -kInfinity, 5})}) {
+    const Tensor y = attention(q, k, v, {.bias = bias});
+    const Tensors slopes = gradients(sum_all(y), {q, v});
+    EXPECT_THAT(values_of(y), are_near({0, 8}));
+    EXPECT_THAT(values_of(slopes[0]), are_near({0, 0}));
+    EXPECT_THAT(values_of(slopes[1]), are_near({0, 1}));
+  }
+}
+
+// The mask absorbs the scores. Their gradients are 1/2 * (4 - 6) and 1/2 * (8 - 6).
+TEST_F(Reference, AttentionIsUniformUnderAMaskOfTheLowestFloat) {
+  const Tensor q = given({1, 1, 1, 1}, {1}), k = given({1, 2, 1, 1}, {0, 3});
+  const Tensor v = given(k.shape(), {4, 8});
+  const Tensor bias = given({2}, {std::numeric_limits<double>::lowest()});
+  const Tensor y = attention(q, k, v, {.bias = bias});
+  const Tensors slopes = gradients(sum_all(y), {q, v, bias});
+  EXPECT_THAT(values_of(y), are_near({6}));
+  EXPECT_THAT(values_of(slopes[0]), are_near({3}));
+  EXPECT_THAT(values_of(slopes[1]), are_near({0.5, 0.5}));
+  EXPECT_THAT(values_of(slopes[2]), are_near({-1, 1}));
 }
 
 TEST_F(Reference, Attention) {

@@ -39,6 +39,22 @@ TEST(Resnet, LayersAreItsBlocks) {
                                  "layer3.1", "layer4.0", "layer4.1", "stem"));
 }
 
+TEST(Resnet, EachNormCountsItsBatches) {
+  const Model model = make_builtin("resnet");
+  size_t counters = 0;
+  for (const Weight& weight : model.weights) {
+    const bool counts = model.graph.value(weight.value).name.ends_with(".num_batches_tracked");
+    EXPECT_EQ(weight.increment, counts ? 1 : 0);
+    counters += counts ? 1 : 0;
+  }
+  EXPECT_EQ(counters, 20);
+}
+
+TEST(Seq2seq, HasTheParametersOfPegasusLargeButForItsPositionTables) {
+  EXPECT_EQ(parameters("seq2seq"), 570'797'056 - 2 * 1024 * 1024);
+  EXPECT_THAT([] { make_builtin("seq2seq:heads=7"); }, is_refused_with("multiple of heads=7"));
+}
+
 TEST(Classifiers, RefuseBadSettings) {
   EXPECT_NO_THROW(make_builtin("lenet:size=12"));
   EXPECT_THAT([] { make_builtin("lenet:size=11"); }, is_refused_with("size=12 or more"));
