@@ -4,6 +4,7 @@ pipefit_library(launch
     doctor/checks.cpp
     doctor/doctor_command.cpp
     evaluation.cpp
+    feed.cpp
     gpus.cpp
     host.cpp
     job_options.cpp
@@ -21,7 +22,8 @@ pipefit_library(launch
   USES pipefit_partition pipefit_cases pipefit_runtime pipefit_data pipefit_weights pipefit_models)
 
 # The Python package reads its keywords with this too.
-pipefit_library(flags SOURCES cli/command_line.cpp USES pipefit_launch CLI11::CLI11)
+pipefit_library(flags SOURCES cli/command_line.cpp cli/data_flags.cpp
+                USES pipefit_launch CLI11::CLI11)
 
 add_executable(pipefit cli/main.cpp)
 target_compile_definitions(pipefit_launch PUBLIC PIPEFIT_VERSION="${PROJECT_VERSION}")

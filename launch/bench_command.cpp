@@ -8,7 +8,6 @@
 #include "launch/host.h"
 #include "launch/output.h"
 #include "launch/rank_run.h"
-#include "runtime/data/open.h"
 #include "runtime/transport/gather.h"
 
 namespace pipefit {
@@ -77,7 +76,7 @@ std::string as_text(const Request& request, const Measurement& measured) {
 ExitStatus bench_command(const JobOptions& options, int64_t steps, Format format,
                          World& processes) {
   const Request request = read_request(options, Intent::kRun, processes);
-  const auto data = open_dataset("synthetic", request.fields(), request.job().seed);
+  const auto data = open_training_data("synthetic", {}, request.model, request.job());
   Measurement measured;
   run_ranks(processes, request.ranks, [&](World& world) {
     Measurement mine = measure(request, *data, steps, world);

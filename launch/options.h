@@ -6,6 +6,7 @@
 
 #include "ir/job.h"
 #include "partition/overrides.h"
+#include "runtime/data/options.h"
 
 namespace pipefit {
 
@@ -27,6 +28,7 @@ struct JobOptions {
 // How long to train on what, and what to keep.
 struct RunOptions {
   std::string data;
+  DataOptions data_options;
   bool shuffle = true;
   std::optional<int64_t> steps;
   std::optional<int64_t> epochs;

@@ -1,6 +1,5 @@
 #include "launch/rank_run.h"
 
-#include <algorithm>
 #include <chrono>
 
 #include "launch/ranks.h"
@@ -11,7 +10,6 @@ RankRun::RankRun(const Request& request, const Dataset& data, const Order& order
     : data_(data),
       order_(order),
       world_(world),
-      fields_(request.fields()),
       station_(set_up(request, world)) {
   if (!station_.plan().fits()) throw AgreedError(report_text(report()), kDoesNotFit);
 }
@@ -21,6 +19,7 @@ void RankRun::start() {
     if (!stage_of_rank(station_.plan(), world_.rank())) return;
     trainer_.emplace(station_.plan(), report().job, world_.rank(), *station_.device,
                      *station_.transport);
+    feed_.emplace(data_, order_, demand_of(*trainer_));
   });
   if (trainer_) trainer_->start(nullptr, order_.size % order_.batch);
   world_.all_gather("");
@@ -28,14 +27,10 @@ void RankRun::start() {
 
 RankRun::Step RankRun::step(int64_t number, double learning_rate) {
   const auto start = std::chrono::steady_clock::now();
-  const std::vector<int64_t> examples = order_.examples(number);
-  const auto read = [&](const std::string& input, int64_t example, std::span<std::byte> out) {
-    data_.read(examples[example], std::ranges::find(fields_, input, &Field::name) - fields_.begin(),
-               out);
-  };
-  const StepResult result = trainer_->step(number, learning_rate, {std::ssize(examples), read});
+  const Batch batch = feed_->batch(number);
+  const StepResult result = trainer_->step(number, learning_rate, batch);
   const std::chrono::duration<Seconds> taken = std::chrono::steady_clock::now() - start;
-  return {result, std::ssize(examples), taken.count()};
+  return {result, batch.size, taken.count()};
 }
 
 }  // namespace pipefit

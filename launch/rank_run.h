@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "launch/feed.h"
 #include "launch/station.h"
 #include "launch/trainer.h"
-#include "runtime/data/order.h"
 
 namespace pipefit {
 
@@ -38,9 +38,9 @@ class RankRun {
   const Dataset& data_;
   Order order_;
   World& world_;
-  std::vector<Field> fields_;
   Station station_;
   std::optional<Trainer> trainer_;
+  std::optional<Feed> feed_;
 };
 
 }  // namespace pipefit

@@ -85,17 +85,6 @@ Host host_of_rank_zero(World& processes, int threads) {
 
 }  // namespace
 
-std::vector<Field> Request::fields() const {
-  std::vector<Field> result;
-  for (const Input& input : model.inputs) {
-    const Value& value = model.graph.value(input.value);
-    const Extents shape = evaluate(value.type.shape, job().sizes(1));
-    result.push_back(
-        {value.name, value.type.dtype, {shape.begin() + 1, shape.end()}, input.classes});
-  }
-  return result;
-}
-
 Request read_request(const JobOptions& options, Intent intent, World& processes) {
   Model model;
   together(processes, [&] { model = make_builtin(options.model); });

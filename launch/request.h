@@ -2,7 +2,6 @@
 
 #include "launch/options.h"
 #include "partition/report/report.h"
-#include "runtime/data/dataset.h"
 #include "runtime/transport/world.h"
 
 namespace pipefit {
@@ -19,9 +18,6 @@ struct Request {
   int threads = 1;  // For each CPU device in this process.
 
   const Job& job() const { return question.job; }
-
-  // What the data must give.
-  std::vector<Field> fields() const;
 };
 
 // Every process calls this, and all get the same. Throws AgreedError.

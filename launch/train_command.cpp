@@ -7,7 +7,6 @@
 #include "launch/output.h"
 #include "launch/progress.h"
 #include "launch/rank_run.h"
-#include "runtime/data/open.h"
 
 namespace pipefit {
 namespace {
@@ -49,7 +48,7 @@ void check_log(const Run& run) {
 
 Run open_run(const RunOptions& options, const Request& request) {
   const Job& job = request.job();
-  Run run{options, request, open_dataset(options.data, request.fields(), job.seed)};
+  Run run{options, request, open_training_data(options.data, options.data_options, request.model, job)};
   check_log(run);
   if (options.data == "synthetic" && !options.steps)
     reject("synthetic data has no end, so give --steps.");

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ir/text.h"
+#include "launch/cli/data_flags.h"
 #include "launch/cli/flags.h"
 
 namespace pipefit {
@@ -77,7 +78,7 @@ void add_device_flags(CLI::App& app, JobOptions& options) {
 
 void add_run_flags(CLI::App& app, RunOptions& run) {
   const Flags flags(app, "Run");
-  flags.text("--data", "PATH", run.data, "A text file, a folder of them, or `synthetic`")
+  flags.text("--data", "PATH", run.data, kDataHelp)
       ->required();
   flags.integer("--steps", run.steps, {0, kMostSteps}, "How many steps to take")
       ->excludes(flags.integer("--epochs", run.epochs, {0, kMostSteps},
@@ -119,6 +120,7 @@ void add_commands(CLI::App& app, CommandLine& line) {
       add_command(app, line, Command::kTrain, "train", "Train a model, alone or under mpirun",
                   "mpirun -np 4 pipefit train gpt --devices 4xcpu:64MiB --data book.txt --out run");
   add_run_flags(train, line.run);
+  add_data_flags(train, line.run.data_options);
 
   CLI::App& bench =
       add_command(app, line, Command::kBench, "bench", "Measure training speed on synthetic data",

@@ -3,8 +3,9 @@ pipefit_library(data
     binary.cpp
     open.cpp
     order.cpp
+    roles.cpp
+    schema.cpp
     synthetic.cpp
     text.cpp
     text_files.cpp
-    tokens.cpp
-  USES pipefit_reader)
+  USES pipefit_reader Threads::Threads)

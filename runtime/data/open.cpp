@@ -6,11 +6,12 @@
 
 namespace pipefit {
 
-std::unique_ptr<Dataset> open_dataset(const std::string& path, std::vector<Field> fields,
-                                      int64_t seed) {
-  if (path == "synthetic") return make_synthetic(std::move(fields), seed);
+std::unique_ptr<Dataset> open_dataset(const DataRequest& request, Schema schema) {
+  if (request.path == "synthetic") {
+    return make_synthetic(std::move(schema), request.seed, request.use);
+  }
   try {
-    return open_text(path, fields);
+    return open_text(request.path, std::move(schema));
   } catch (const Error& error) {
     throw InputError(error.what());  // Before the run, even a failed read is the input's fault.
   }

@@ -3,12 +3,19 @@
 #include <memory>
 
 #include "runtime/data/dataset.h"
+#include "runtime/data/options.h"
 
 namespace pipefit {
 
-// What --data names: "synthetic" for seeded inputs, else a text file or a folder of them. Throws
-// InputError if it cannot give these fields.
-std::unique_ptr<Dataset> open_dataset(const std::string& path, std::vector<Field> fields,
-                                      int64_t seed);
+struct DataRequest {
+  std::string path;  // A file, a folder or "synthetic".
+  DataUse use = DataUse::kTraining;
+  DataOptions options;
+  int64_t seed = 0;
+  std::vector<std::string> class_names;  // Of the training data, when this is for its evaluation.
+};
+
+// Finds out what kind of data it is. Throws InputError if it cannot give what the schema asks.
+std::unique_ptr<Dataset> open_dataset(const DataRequest& request, Schema schema);
 
 }  // namespace pipefit

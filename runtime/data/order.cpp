@@ -36,9 +36,8 @@ int64_t Order::steps_per_epoch() const {
 
 std::vector<int64_t> Order::examples(int64_t step) const {
   if (step < 1) fail("there is no step {}", step);
-  const int64_t epoch = (step - 1) / steps_per_epoch();
   const int64_t first = (step - 1) % steps_per_epoch() * batch;
-  const uint64_t key = fold_key(fold_key(size, seed), epoch);
+  const uint64_t key = fold_key(fold_key(size, seed), epoch(step));
 
   std::vector<int64_t> chosen(std::min(batch, size - first));
   for (int64_t i = 0; i < std::ssize(chosen); ++i) {

@@ -14,6 +14,7 @@ struct Order {
   bool shuffle = true;  // Anew for each epoch.
 
   int64_t steps_per_epoch() const;
+  int64_t epoch(int64_t step) const { return (step - 1) / steps_per_epoch(); }
 
   // Steps count from 1. Time and memory are O(batch), whatever the size.
   std::vector<int64_t> examples(int64_t step) const;

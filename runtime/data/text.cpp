@@ -1,15 +1,13 @@
 #include "runtime/data/text.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "ir/error.h"
 #include "ir/text.h"
 #include "runtime/data/elements.h"
 #include "runtime/data/file.h"
+#include "runtime/data/roles.h"
 #include "runtime/data/text_files.h"
-#include "runtime/data/tokens.h"
 
 namespace pipefit {
 namespace {
@@ -19,9 +17,12 @@ constexpr size_t kOpenFiles = 8;
 constexpr int64_t kByteValues = 256;
 constexpr Bytes kScanBytes = kMiB;
 
+bool is_mask(const Field& field) { return field.fallback == Input::Fallback::kMask; }
+
 class Text : public Dataset {
  public:
-  Text(TextFiles files, const TokenFields& fields) : files_(std::move(files)), fields_(fields) {
+  Text(Schema wanted, TextFiles files, const TokenFields& fields)
+      : Dataset(std::move(wanted)), files_(std::move(files)), fields_(fields) {
     for (size_t part = 0; part < std::min(kOpenFiles, files_.parts.size()); ++part) {
       open_.emplace_back(files_.parts[part].path, File::Mode::kRead);
     }
@@ -33,13 +34,24 @@ class Text : public Dataset {
     }
   }
 
-  int64_t size() const override { return (files_.size() - 1) / fields_.length; }
+  int64_t size() const override { return (files_.size() - fields_.shifted) / fields_.length; }
 
-  void read(int64_t example, size_t field, std::span<std::byte> out) const override {
-    if (example < 0 || example >= size()) fail("there is no example {} in {}", example, summary());
+  void read(const Draw& draw, const Bindings& /*dims*/, Slots slots) const override {
+    if (draw.example < 0 || draw.example >= size()) {
+      fail("there is no example {} in {}", draw.example, summary());
+    }
     const std::vector<std::byte> bytes =
-        bytes_at(example * fields_.length + (field == fields_.labels ? 1 : 0), fields_.length);
-    fill_elements(out, [&](size_t index) { return std::to_integer<int64_t>(bytes.at(index)); });
+        bytes_at(draw.example * fields_.length, fields_.length + fields_.shifted);
+    for (size_t index = 0; index < slots.size(); ++index) {
+      const Field& field = schema().fields[index];
+      if (index == fields_.inputs || index == fields_.labels) {
+        const size_t first = index == fields_.labels && fields_.shifted ? 1 : 0;
+        fill_elements(field.dtype, slots[index],
+                      [&](size_t at) { return std::to_integer<int64_t>(bytes.at(first + at)); });
+      } else {
+        fill_with(field.dtype, slots[index], is_mask(field) ? 1 : field.padding);
+      }
+    }
   }
 
   std::string summary() const override {
@@ -100,33 +112,41 @@ class Text : public Dataset {
   std::vector<File> open_;
 };
 
-TokenFields text_fields(std::span<const Field> fields) {
-  const std::optional<TokenFields> tokens = find_token_fields(fields);
-  if (tokens && fields.size() == 2) return *tokens;
-
-  std::vector<std::string> inputs;
-  for (const Field& field : fields) {
-    inputs.push_back(fmt::format("{} {}{}", field.name, name_of(field.dtype), field.shape));
-  }
-  reject(
-      "this model does not take text: its inputs are ({}), and text gives int64 input_ids and "
-      "labels of one length. --data synthetic works with any model.",
-      fmt::join(inputs, ", "));
-}
-
 }  // namespace
 
-std::unique_ptr<Dataset> open_text(const std::string& path, std::span<const Field> fields) {
-  const TokenFields tokens = text_fields(fields);
-  TextFiles files = find_text_files(path);
-  if (files.size() <= tokens.length) {
-    const std::string shorten =
-        files.size() > 1 ? fmt::format(", or shorten it with --dim sequence={}", files.size() - 1)
-                         : "";
-    reject("the data '{}' has {} of text, but one example needs {}. Give more text{}.", path,
-           counted(files.size(), "byte"), counted(tokens.length + 1, "byte"), shorten);
+bool takes_text(const Schema& schema) {
+  const std::optional<TokenFields> tokens = find_token_fields(schema);
+  for (size_t index = 0; tokens && index < schema.fields.size(); ++index) {
+    const Field& field = schema.fields[index];
+    if (index != tokens->inputs && index != tokens->labels && field.needed && !is_mask(field)) {
+      return false;
+    }
   }
-  return std::make_unique<Text>(std::move(files), tokens);
+  return tokens.has_value();
+}
+
+std::unique_ptr<Dataset> open_text(const std::string& path, Schema schema) {
+  const std::optional<TokenFields> tokens = find_token_fields(schema);
+  if (!tokens || !takes_text(schema)) {
+    reject(
+        "this model does not take text: its inputs are ({}), and text gives int64 input_ids and "
+        "labels of one length. Give {}JSON Lines or safetensors with those names. --data synthetic "
+        "works with any model.",
+        schema.text(), find_classifier_fields(schema) ? "folders of images, IDX files, or " : "");
+  }
+  TextFiles files = find_text_files(path);
+  const int64_t longest = files.size() - tokens->shifted;
+  if (longest < tokens->length) {
+    const auto dimension = schema.dimension_of(schema.fields[tokens->inputs].shape[0]);
+    const std::string shorten =
+        dimension && longest > 0
+            ? fmt::format(", or shorten it with --dim {}={}", *dimension, longest)
+            : "";
+    reject("the data '{}' has {} of text, but one example needs {}. Give more text{}.", path,
+           counted(files.size(), "byte"), counted(tokens->length + tokens->shifted, "byte"),
+           shorten);
+  }
+  return std::make_unique<Text>(std::move(schema), std::move(files), *tokens);
 }
 
 }  // namespace pipefit

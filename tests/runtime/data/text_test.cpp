@@ -15,7 +15,7 @@ using testing::HasSubstr;
 class Text : public ScratchTest {};
 
 std::unique_ptr<Dataset> open(const std::string& path, int64_t length, int64_t vocabulary = 256) {
-  return open_dataset(path, language_model(length, vocabulary), 0);
+  return open_dataset({path}, language_model(length, vocabulary));
 }
 
 auto opening(const std::string& path, int64_t length = 4, int64_t vocabulary = 256) {
@@ -23,10 +23,10 @@ auto opening(const std::string& path, int64_t length = 4, int64_t vocabulary = 2
 }
 
 // That field of all examples, end to end.
-std::string joined(const Dataset& data, size_t field, int64_t length) {
+std::string joined(const Dataset& data, size_t field) {
   std::string text;
   for (int64_t example = 0; example < data.size(); ++example) {
-    for (const int64_t token : read_field(data, example, field, length)) {
+    for (const int64_t token : read_field(data, {example}, field)) {
       EXPECT_TRUE(token >= 0 && token < 256) << token;
       text += static_cast<char>(token);
     }
@@ -42,9 +42,9 @@ std::string noise(size_t size) {
 
 TEST_F(Text, LabelsAreTheNextBytesAndTheLastExampleIsWhole) {
   const auto data = open(put("a.txt", "0123456789ab"), 4);
-  EXPECT_EQ(joined(*data, kInputIds, 4), "01234567");
-  EXPECT_EQ(joined(*data, kLabels, 4), "12345678");
-  EXPECT_THAT([&] { read_field(*data, 2, kLabels, 4); }, throws_with<Error>("no example 2"));
+  EXPECT_EQ(joined(*data, kInputIds), "01234567");
+  EXPECT_EQ(joined(*data, kLabels), "12345678");
+  EXPECT_THAT([&] { read_field(*data, {2}, kLabels); }, throws_with<Error>("no example 2"));
   EXPECT_EQ(open(put("b.txt", "0123456789abc"), 4)->size(), 3);
 }
 
@@ -59,7 +59,7 @@ TEST_F(Text, AnyEncodingPassesUnchanged) {
       std::string(99, 'a') + '\0',
   };
   for (const std::string& text : texts) {
-    EXPECT_EQ(joined(*open(put("mon été.txt", text), 1), kLabels, 1), text.substr(1));
+    EXPECT_EQ(joined(*open(put("mon été.txt", text), 1), kLabels), text.substr(1));
   }
 }
 
@@ -82,8 +82,8 @@ TEST_F(Text, AFolderIsItsTextFilesInSortedOrder) {
   ASSERT_EQ(mkfifo((folder / "corpus/pipe").c_str(), 0600), 0);
 
   const auto data = open(folder / "corpus", 6);
-  EXPECT_EQ(joined(*data, kInputIds, 6), "0123456789ab");
-  EXPECT_EQ(joined(*data, kLabels, 6), "123456789abc");
+  EXPECT_EQ(joined(*data, kInputIds), "0123456789ab");
+  EXPECT_EQ(joined(*data, kLabels), "123456789abc");
   EXPECT_THAT(data->summary(), testing::AllOf(HasSubstr("5 files"), HasSubstr("10 skipped")));
 }
 
@@ -99,7 +99,7 @@ TEST_F(Text, ManyFilesNeedFewDescriptors) {
     all += std::to_string(number);
   }
   const Limit limit(RLIMIT_NOFILE, 64);
-  EXPECT_EQ(joined(*open(folder, 11), kLabels, 11), all.substr(1));
+  EXPECT_EQ(joined(*open(folder, 11), kLabels), all.substr(1));
 }
 
 TEST_F(Text, ALargeFileIsNotLoaded) {
@@ -113,8 +113,8 @@ TEST_F(Text, ALargeFileIsNotLoaded) {
   };
   const Bytes before = peak_bytes();
   const auto data = open(path, 8);
-  for (int64_t i = 0; i < 20000; ++i) read_field(*data, i * (data->size() / 20000), kLabels, 8);
-  EXPECT_EQ(read_field(*data, data->size() - 1, kInputIds, 8)[0], 't');
+  for (int64_t i = 0; i < 20000; ++i) read_field(*data, {i * (data->size() / 20000)}, kLabels);
+  EXPECT_EQ(read_field(*data, {data->size() - 1}, kInputIds)[0], 't');
   EXPECT_LT(peak_bytes() - before, 40 * kMiB);
 }
 
@@ -162,13 +162,13 @@ TEST_F(Text, FindsAByteOutsideTheVocabularyWhenOpening) {
 
 TEST_F(Text, RefusesAModelThatDoesNotTakeText) {
   const std::string path = put("a.txt", "0123456789");
-  std::vector<std::vector<Field>> models(4, language_model(4));
-  models[0][kInputIds] = {"image", DType::kFloat32, {3, 8, 8}};
-  models[1][kLabels].shape = {};
-  models[2][kLabels].dtype = DType::kFloat32;
-  models[3].push_back({"mask", DType::kBool, {4}});
-  for (const std::vector<Field>& fields : models) {
-    EXPECT_THAT([&] { open_dataset(path, fields, 0); }, throws_with("does not take text"));
+  std::vector<Schema> models(4, language_model(4));
+  models[0].fields[kInputIds] = {"image", DType::kFloat32, {3, 8, 8}};
+  models[1].fields[kLabels].shape = {};
+  models[2].fields[kLabels].dtype = DType::kFloat32;
+  models[3].fields.push_back({"mask", DType::kBool, {4}});
+  for (const Schema& schema : models) {
+    EXPECT_THAT([&] { open_dataset({path}, schema); }, throws_with("does not take text"));
   }
 }
 
@@ -176,7 +176,7 @@ TEST_F(Text, AFileThatShrinksFailsTheRun) {
   const std::string path = put("a.txt", "0123456789");
   const auto data = open(path, 4);
   fs::resize_file(path, 6);
-  const auto reading = [&] { read_field(*data, 0, kLabels, 4); };
+  const auto reading = [&] { read_field(*data, {0}, kLabels); };
   EXPECT_THAT(reading, throws_with<Error>("a.txt", "shrank from 10 to 6"));
 }
 
