@@ -28,6 +28,8 @@ CpuDevice::Mapping CpuDevice::map_zeros(Bytes size, std::string_view purpose) {
   // stays within it. A refusal costs only speed.
   madvise(start, length, MADV_HUGEPAGE);
 #endif
+  // A forked data loader would keep the old copy of each page that a step writes.
+  madvise(start, length, MADV_DONTFORK);
   return {static_cast<std::byte*>(start), Unmap{length}};
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/gpu.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -26,13 +27,23 @@ fs::path chosen_module() {
   return path ? path : "";
 }
 
+// The program, or the Python package's extension module, that holds this code.
+fs::path own_file() {
+  Dl_info info{};
+  link_map* object = nullptr;
+  const bool found = dladdr1(reinterpret_cast<void*>(&own_file), &info,
+                             reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) != 0;
+  return found && *object->l_name != '\0' ? fs::path(object->l_name)
+                                          : fs::read_symlink("/proc/self/exe");
+}
+
 fs::path own_module() {
   if (std::string_view(gpu_architectures()).empty()) {
     fail(
         "this build of pipefit has no CUDA back end. Install the CUDA toolkit, cuDNN and NCCL, and "
         "build it again as docs/gpus.md shows");
   }
-  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
+  const fs::path folder = own_file().parent_path();
   const fs::path libraries = folder.parent_path() / "lib";
   for (const fs::path& place : {folder, libraries}) {
     if (is_there(place / kModuleName)) return place / kModuleName;

@@ -9,6 +9,9 @@
 
 namespace pipefit {
 
+void bind_model(nanobind::module_& native);
+void bind_session(nanobind::module_& native);
+
 // Adds the submodule `draft`, with which the exporter builds a Model.
 void bind_draft(nanobind::module_& native);
 

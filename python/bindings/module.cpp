@@ -1,8 +1,4 @@
-#include <nanobind/stl/string.h>
-
-#include <cstring>
-
-#include "launch/ranks.h"
+#include "launch/cli/command_line.h"
 #include "python/bindings/bindings.h"
 
 namespace pipefit {
@@ -14,20 +10,13 @@ void translate(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const nb::object type = nb::module_::import_("pipefit._errors")
-                                .attr(status_of(error) == kDoesNotFit ? "DoesNotFit" : "Error");
+    const std::string text = with_keywords(error.what());
+    const nb::object type = nb::module_::import_("pipefit._errors").attr("Error");
     // A message may quote a file that is not UTF-8.
-    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
-        error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "backslashreplace"));
+    const nb::object message =
+        nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
     if (message.is_valid()) PyErr_SetObject(type.ptr(), message.ptr());
   }
-}
-
-void bind_model(nb::module_& native) {
-  nb::class_<Model>(native, "Model")
-      .def_ro("name", &Model::name)
-      .def_ro("mixing", &Model::mixing)
-      .def_prop_ro("parameters", &Model::parameter_count);
 }
 
 }  // namespace
@@ -39,5 +28,6 @@ NB_MODULE(_native, native) {
   nanobind::register_exception_translator(pipefit::translate);
   native.attr("version") = PIPEFIT_VERSION;
   pipefit::bind_model(native);
+  pipefit::bind_session(native);
   pipefit::bind_draft(native);
 }

@@ -1,0 +1,257 @@
+#include "launch/session/session.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <future>
+
+#include "ir/text.h"
+#include "launch/ranks.h"
+
+namespace pipefit {
+namespace {
+
+constexpr std::chrono::seconds kLongestClosing{10};
+
+PrintedPlan printed(const Report& report, World& processes) {
+  const bool prints = processes.rank() == 0;
+  return {processes.all_gather(prints ? report_text(report) : "").front(),
+          processes.all_gather(prints ? report_json(report) : "").front()};
+}
+
+// The files' weights, and zeros in place of those that the caller is about to write.
+class StartingWeights : public WeightSource {
+ public:
+  StartingWeights(const WeightSource& files, const std::set<std::string>& given,
+                  const std::atomic<bool>& cancelled)
+      : files_(files), given_(given), cancelled_(cancelled) {}
+
+  bool read(const StoredWeight& weight, Bytes offset, std::span<std::byte> out) const override {
+    if (!cancelled_ && !given_.contains(weight.name)) return files_.read(weight, offset, out);
+    std::ranges::fill(out, std::byte{0});
+    return true;
+  }
+
+ private:
+  const WeightSource& files_;
+  const std::set<std::string>& given_;
+  const std::atomic<bool>& cancelled_;
+};
+
+OpenedWeights open_others(Model model, const ModelOrigin& origin, const SessionOptions& options) {
+  std::erase_if(model.weights, [&](const Weight& weight) {
+    return options.given.contains(model.graph.value(weight.value).name);
+  });
+  return open_weights(model, origin, options.job.weights);
+}
+
+std::vector<double> numbers_of(const StepResult& result) {
+  return {result.loss, result.gradient_norm};
+}
+
+std::vector<double> numbers_of(const EvaluationTotals& totals) {
+  std::vector<double> numbers = {totals.correct, totals.counted};
+  for (const auto& term : totals.terms) numbers.insert(numbers.end(), {term.sum, term.count});
+  return numbers;
+}
+
+EvaluationTotals totals_of(const std::vector<double>& numbers, int64_t examples) {
+  EvaluationTotals totals{.correct = numbers.at(0), .counted = numbers.at(1), .examples = examples};
+  for (size_t i = 2; i < numbers.size(); i += 2) totals.terms.push_back({numbers[i], numbers[i + 1]});
+  return totals;
+}
+
+// The message of what `check` rejects, or else empty.
+std::string fault_in(const std::function<void()>& check) {
+  try {
+    check();
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+Bytes size_of_weight(const Model& model, const std::string& name) {
+  for (const Weight& weight : model.weights) {
+    const Value& value = model.graph.value(weight.value);
+    if (value.name == name) return value.type.bytes({});
+  }
+  reject("{} has no weight {}.", model.name, name);
+}
+
+}  // namespace
+
+PrintedPlan plan_job(Model model, const JobOptions& options) {
+  const std::shared_ptr<Processes> processes =
+      lower_case(options.devices) == "auto" ? Processes::launched() : Processes::alone();
+  const auto lock = processes->meet({"plan()"});
+  World& world = processes->world();
+  const Request request = read_request(std::move(model), options, Intent::kPlanOnly, world);
+  if (request.opens_gpus) return printed(Team(request, processes).report(), world);
+  Report report;
+  together(world, [&] { report = make_report(request, request.question, world.rank()); });
+  return printed(report, world);
+}
+
+Session::Session(OpenedModel opened, const SessionOptions& options,
+                 const std::atomic<bool>& cancelled)
+    : process_(getpid()),
+      processes_(Processes::launched()),
+      total_steps_(options.steps),
+      note_(opened.note) {
+  const auto lock = processes_->meet(
+      {"Trainer()",
+       {"the model " + opened.model.name, fmt::format("batch={}", options.job.job.batch),
+        fmt::format("seed={}", options.job.job.seed),
+        counted(std::ssize(options.given), "weight") + " in memory"}});
+  number_ = processes_->next_number();
+  World& world = processes_->world();
+  request_ = read_request(std::move(opened.model), options.job, Intent::kRun, world);
+  OpenedWeights weights;
+  together(world, [&] {
+    rules_.emplace(model(), job(), Wording::kPython);
+    weights = open_others(model(), opened.origin, options);
+  });
+  note_ += weights.note;
+  require_same(world, "its weights' files", weights.source->account());
+
+  auto team = std::make_unique<Team>(request_, processes_);
+  plan_ = printed(team->report(), world);
+  if (!team->report().plan.fits()) return;
+  const auto stop_if_cancelled = [&] {
+    together(world, [&] {
+      if (cancelled) fail("the start was interrupted.");
+    });
+  };
+  stop_if_cancelled();
+  team->start(StartingWeights(*weights.source, options.given, cancelled));
+  stop_if_cancelled();
+  team_ = std::move(team);
+}
+
+Session::Turn Session::take_turn(std::string_view name, Call call) {
+  if (getpid() != process_) {
+    fail("a Trainer works only in the process that made it, and this is a fork of that one.");
+  }
+  Turn turn{std::unique_lock(mutex_)};
+  if (!team_) fail("this Trainer is closed.");
+  call.name = fmt::format("{} of Trainer {}", name, number_);
+  turn.processes = processes_->meet(call);
+  return turn;
+}
+
+Call Session::call_with(const HostTensors& tensors, Batch& batch) const {
+  Call call;
+  call.fault = fault_in([&] {
+    batch = batch_of(model(), job(), tensors);
+    rules_->check(batch.dims, batch.size);
+  });
+  if (processes_->size() > 1) call.facts = facts_of(tensors);
+  return call;
+}
+
+StepResult Session::step(const HostTensors& tensors, double peak_rate) {
+  Batch batch;
+  Call call = call_with(tensors, batch);
+  LearningRate rate = job().learning_rate;
+  rate.peak = peak_rate;
+  call.facts.push_back(fmt::format("lr={}", rate.peak));
+  call.facts.push_back(fmt::format("the schedule {}/{}/{}", rate.warmup_steps,
+                                   static_cast<int>(rate.decay), total_steps_));
+  const Turn turn = take_turn("step()", call);
+  const int64_t number = steps_taken_ + 1;
+  const std::vector<double> numbers = team_->on_trainers([&](Trainer& trainer) {
+    return numbers_of(trainer.step(number, rate.at(number, total_steps_), batch));
+  });
+  steps_taken_ = number;
+  has_gradients_ = true;
+  return {numbers.at(0), numbers.at(1)};
+}
+
+StepResult Session::trial(const HostTensors& tensors) {
+  Batch batch;
+  const Turn turn = take_turn("check()", call_with(tensors, batch));
+  const std::vector<double> numbers =
+      team_->on_trainers([&](Trainer& trainer) { return numbers_of(trainer.trial(batch)); });
+  has_gradients_ = true;
+  return {numbers.at(0), numbers.at(1)};
+}
+
+EvaluationTotals Session::evaluate(const HostTensors& tensors,
+                                   const std::function<void()>& between) {
+  Batch all;
+  Call call;
+  call.fault = fault_in([&] {
+    if (model().evaluation.loss.empty())
+      reject("{} has no evaluation graph, so it cannot be evaluated.", model().name);
+    all = batch_of(model(), job(), tensors);
+    rules_->check(all.dims, std::min(all.size, job().batch));
+    rules_->check(all.dims, (all.size - 1) % job().batch + 1);
+  });
+  if (processes_->size() > 1) call.facts = facts_of(tensors);
+
+  EvaluationTotals totals;
+  do {
+    between();
+    const Turn turn = take_turn("evaluate()", call);
+    const int64_t first = totals.examples;
+    const auto read = [&](const std::string& input, int64_t example, std::span<std::byte> out) {
+      all.read(input, first + example, out);
+    };
+    const Batch part{std::min(job().batch, all.size - first), read, all.dims};
+    has_gradients_ = false;
+    totals += totals_of(
+        team_->on_trainers([&](Trainer& trainer) { return numbers_of(trainer.evaluate(part)); }),
+        part.size);
+  } while (totals.examples < all.size);
+  return totals;
+}
+
+void Session::refuse(const std::string& fault) { take_turn("step()", {.fault = fault}); }
+
+std::string Session::fault_in_size(const std::string& name, Bytes size) const {
+  return fault_in([&] {
+    const Bytes expected = size_of_weight(model(), name);
+    if (size != expected) reject("{} takes {} bytes, not {}.", name, expected, size);
+  });
+}
+
+void Session::write_weight(const std::string& name, std::span<const std::byte> bytes) {
+  const Turn turn = take_turn(
+      "the start",
+      {.facts = {name}, .fault = rank() == 0 ? fault_in_size(name, std::ssize(bytes)) : ""});
+  team_->write_weight(name, bytes, size_of_weight(model(), name));
+}
+
+void Session::read_weight(const std::string& name, std::span<std::byte> out) {
+  const Turn turn =
+      take_turn("state_dict()", {.facts = {name}, .fault = fault_in_size(name, std::ssize(out))});
+  if (!team_->read(name, Team::Part::kValues, out)) fail("no stage holds {}", name);
+}
+
+bool Session::read_gradient(const std::string& name, std::span<std::byte> out) {
+  const Turn turn =
+      take_turn("check()", {.facts = {name}, .fault = fault_in_size(name, std::ssize(out))});
+  if (!has_gradients_) fail("gradients last only from a step or a check until an evaluation.");
+  return team_->read(name, Team::Part::kGradient, out);
+}
+
+void Session::close() {
+  // A forked child has none of the threads that it would wait for.
+  if (getpid() != process_) {
+    std::ignore = team_.release();
+    return;
+  }
+  const std::scoped_lock lock(mutex_);
+  if (team_ && request_.opens_gpus && processes_->size() > 1) {
+    // NCCL may wait for the other processes to close too, which after an exception they never do.
+    std::packaged_task<void(std::unique_ptr<Team>)> closing([](auto team) { team.reset(); });
+    const std::future<void> closed = closing.get_future();
+    std::thread(std::move(closing), std::move(team_)).detach();
+    closed.wait_for(kLongestClosing);
+  }
+  team_.reset();
+}
+
+}  // namespace pipefit

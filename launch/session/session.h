@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+#include <set>
+
+#include "ir/sizes.h"
+#include "launch/model_folder.h"
+#include "launch/session/processes.h"
+#include "launch/session/team.h"
+#include "launch/session/tensor_batch.h"
+
+namespace pipefit {
+
+// A plan as the command prints it, with rank 0's advice on every process.
+struct PrintedPlan {
+  std::string text, json;
+};
+
+// Only with `auto` devices do the processes of a launcher call this together.
+PrintedPlan plan_job(Model model, const JobOptions& options);
+
+struct SessionOptions {
+  JobOptions job;
+  int64_t steps = 0;            // Over which the learning rate falls.
+  std::set<std::string> given;  // Weights that the caller will write before the first step.
+};
+
+// A job that a program drives call by call. Its ranks are threads of this process, or under a
+// launcher one process each. Those all make the same calls and all get the same results.
+//
+// Any thread may call. An error in what the caller passed leaves the session as it was. Any other
+// ends it, and under a launcher the whole job.
+class Session {
+ public:
+  // Plans and, if the job fits, takes the memory and reads the weights. Setting `cancelled` from
+  // another thread makes it throw at the next chance.
+  Session(OpenedModel opened, const SessionOptions& options, const std::atomic<bool>& cancelled);
+  ~Session() { close(); }
+
+  const Model& model() const { return request_.model; }
+  const Job& job() const { return request_.job(); }
+  const PrintedPlan& plan() const { return plan_; }
+  const std::string& note() const { return note_; }  // For the user, or empty.
+  Rank rank() const { return processes_->rank(); }
+  int64_t steps_taken() const { return steps_taken_; }
+
+  // The job's warm-up and schedule scale `peak_rate`.
+  StepResult step(const HostTensors& tensors, double peak_rate);
+  StepResult trial(const HostTensors& tensors);
+
+  // Takes any number of examples, in parts of the job's batch. `between` is called before each
+  // part, and may throw or use the session.
+  EvaluationTotals evaluate(const HostTensors& tensors, const std::function<void()>& between);
+
+  // In place of one of those three, when the caller has found a fault in its batch.
+  void refuse(const std::string& fault);
+
+  // Only rank 0's `bytes` count, so processes that made their models differently still agree.
+  void write_weight(const std::string& name, std::span<const std::byte> bytes);
+  void read_weight(const std::string& name, std::span<std::byte> out);
+
+  // Of the latest step or trial. False if the weight has none.
+  bool read_gradient(const std::string& name, std::span<std::byte> out);
+
+  // Gives back the memory and the threads. Processes need not call it together.
+  void close();
+
+ private:
+  // The session is the caller's alone while it has this.
+  struct Turn {
+    std::unique_lock<std::mutex> session, processes;
+  };
+
+  Turn take_turn(std::string_view name, Call call);
+  Call call_with(const HostTensors& tensors, Batch& batch) const;
+  std::string fault_in_size(const std::string& name, Bytes size) const;
+
+  pid_t process_;
+  std::shared_ptr<Processes> processes_;
+  int64_t number_ = 0;
+  int64_t total_steps_;
+  Request request_;
+  std::optional<SizeRules> rules_;
+  PrintedPlan plan_;
+  std::string note_;
+
+  std::mutex mutex_;
+  std::unique_ptr<Team> team_;  // Null once closed.
+  std::atomic<int64_t> steps_taken_ = 0;
+  bool has_gradients_ = false;
+};
+
+}  // namespace pipefit

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "launch/session/crew.h"
+#include "launch/session/processes.h"
+#include "launch/station.h"
+#include "launch/trainer.h"
+
+namespace pipefit {
+
+// The ranks of a job that are in this process, each on a thread of its own. Under a launcher, all
+// processes make each call together. One caller at a time.
+class Team {
+ public:
+  struct Member {
+    World* world = nullptr;
+    Station station;
+    std::optional<Trainer> trainer;  // None on an idle rank.
+  };
+
+  // Opens the devices and plans.
+  Team(const Request& request, std::shared_ptr<Processes> processes);
+  ~Team();
+
+  const Report& report() const { return members_.front().station.report; }
+
+  // The plan must fit.
+  void start(const WeightSource& source);
+
+  // Runs `work` on every rank in use, and gives all processes what it returned on the first.
+  std::vector<double> on_trainers(const std::function<std::vector<double>(Trainer&)>& work);
+
+  // Rank 0's bytes go to every rank that holds the weight.
+  void write_weight(const std::string& name, std::span<const std::byte> bytes, Bytes size);
+
+  // Every process gets the bytes. False if there is no such thing on any rank.
+  enum class Part { kValues, kGradient };
+  bool read(const std::string& name, Part part, std::span<std::byte> out);
+
+ private:
+  struct Holder {
+    Rank rank = 0;
+    const StoredWeight* weight = nullptr;
+  };
+
+  void run(const std::function<void(Member&)>& work);
+  void release();
+
+  std::shared_ptr<Processes> processes_;
+  std::vector<std::unique_ptr<World>> thread_worlds_;  // Empty if the ranks are processes.
+  std::vector<Member> members_;
+  std::map<std::string, std::vector<Holder>> holders_;  // The first answers for the weight.
+  std::string failure_;
+  Crew crew_;
+};
+
+}  // namespace pipefit
