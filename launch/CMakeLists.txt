@@ -21,6 +21,8 @@ pipefit_library(launch
     trainer.cpp
   USES pipefit_partition pipefit_cases pipefit_runtime pipefit_data pipefit_weights pipefit_models)
 
+add_subdirectory(session)
+
 # The Python package reads its keywords with this too.
 pipefit_library(flags SOURCES cli/command_line.cpp cli/data_flags.cpp
                 USES pipefit_launch CLI11::CLI11)

@@ -5,12 +5,15 @@ build_lock=$root/build/run.lock
 
 configure() { locked "$build_lock" configure_if_stale; }
 
-# build TARGET
-build() { locked "$build_lock" build_if_stale "$1"; }
+# build TARGET...
+build() { locked "$build_lock" build_if_stale "$@"; }
 
-# Puts the built programs and the stand-ins of scripts/bin first. CMake must not find those
-# stand-ins, so this comes after the build.
-use_build() { export PATH=$build_folder/bin:$root/scripts/bin:$PATH; }
+# Puts the built programs, the Python package and the stand-ins of scripts/bin first. CMake must not
+# find those stand-ins, so this comes after the build.
+use_build() {
+  export PATH=$build_folder/bin:$root/scripts/bin:$PATH
+  export PYTHONPATH=$build_folder/python${PYTHONPATH:+:$PYTHONPATH}
+}
 
 cmake_cache_has() { grep -qsxF "$1" "$build_folder/CMakeCache.txt"; }
 
@@ -56,11 +59,11 @@ report_missing_cuda() {
 
 build_if_stale() {
   configure_if_stale
-  [[ $(ninja -C "$build_folder" -n "$1" 2>&1) == *"no work to do"* ]] && return
-  say "building $1"
+  [[ $(ninja -C "$build_folder" -n "$@" 2>&1) == *"no work to do"* ]] && return
+  say "building $*"
   # A terminal gets one line of progress, and a log only what the compiler says.
   local options=(-j "$(job_count)")
   [[ -t 2 ]] || options+=(--quiet)
-  cmake --build "$build_folder" --target "$1" -- "${options[@]}" ||
+  cmake --build "$build_folder" --target "$@" -- "${options[@]}" ||
     die "the build failed, as shown above."
 }

@@ -25,7 +25,8 @@ std::string encoded(const Call& call) {
 
 Call decoded(const std::string& text) {
   std::vector<std::string> parts;
-  for (const auto part : std::views::split(text, '\0')) parts.emplace_back(part.begin(), part.end());
+  for (const auto part : std::views::split(text, '\0'))
+    parts.emplace_back(part.begin(), part.end());
   return {parts.at(0), {parts.begin() + 2, parts.end()}, parts.at(1)};
 }
 
@@ -88,7 +89,9 @@ std::shared_ptr<Processes> Processes::launched() {
   // Never destroyed: a forked child has none of its threads.
   static Launch* const launch = [] {
     auto made = std::make_unique<Launch>();
-    const auto start = [&](int) { made->processes = std::make_shared<Processes>(launched_world()); };
+    const auto start = [&](int) {
+      made->processes = std::make_shared<Processes>(launched_world());
+    };
     if (const std::exception_ptr error = made->keeper.run(start).front())
       std::rethrow_exception(error);
     // Unlike the hooks of Python and of C++, this one learns the exit status.

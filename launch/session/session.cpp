@@ -58,7 +58,8 @@ std::vector<double> numbers_of(const EvaluationTotals& totals) {
 
 EvaluationTotals totals_of(const std::vector<double>& numbers, int64_t examples) {
   EvaluationTotals totals{.correct = numbers.at(0), .counted = numbers.at(1), .examples = examples};
-  for (size_t i = 2; i < numbers.size(); i += 2) totals.terms.push_back({numbers[i], numbers[i + 1]});
+  for (size_t i = 2; i < numbers.size(); i += 2)
+    totals.terms.push_back({numbers[i], numbers[i + 1]});
   return totals;
 }
 

@@ -18,7 +18,8 @@ int ranks_here(const Request& request, const Processes& processes) {
 // What `root` passes, on every rank.
 std::string broadcast(World& world, Rank root, std::span<const std::byte> bytes) {
   std::string message;
-  if (world.rank() == root) message.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (world.rank() == root)
+    message.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   return std::move(world.all_gather(message)[root]);
 }
 
@@ -51,7 +52,8 @@ void Team::release() {
 }
 
 void Team::run(const std::function<void(Member&)>& work) {
-  if (!failure_.empty()) fail("this Trainer has failed, so make a new one. The cause: {}", failure_);
+  if (!failure_.empty())
+    fail("this Trainer has failed, so make a new one. The cause: {}", failure_);
   const std::vector<std::exception_ptr> errors = crew_.run([&](int index) {
     try {
       work(members_[index]);
@@ -138,7 +140,8 @@ void Team::write_weight(const std::string& name, std::span<const std::byte> byte
         world.receive({0, received});
         piece = received;
       }
-      if (mine != holders.end()) member.trainer->executor().write(mine->weight->data, offset, piece);
+      if (mine != holders.end())
+        member.trainer->executor().write(mine->weight->data, offset, piece);
     }
   });
 }

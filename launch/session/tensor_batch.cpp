@@ -53,7 +53,8 @@ int64_t count_examples(const std::vector<Given>& all) {
   return examples;
 }
 
-// The size of the dimension at which an axis such as 2 * width has this length, or else its largest.
+// The size of the dimension at which an axis such as 2 * width has this length, or else its
+// largest.
 int64_t solve(const Dim& axis, int64_t length, const std::string& name, const Job& job,
               const Bindings& known) {
   const SizeRange range = job.range(name);
@@ -91,8 +92,8 @@ void check_shape(const Given& given, const Job& job, const Batch& batch) {
     if (std::ranges::any_of(shape, [&](const Dim& axis) { return axis.depends_on(name); }))
       sizes.push_back(fmt::format("{} is {}", name, size));
   }
-  reject_shape(given, sizes.empty() ? ""
-                                    : fmt::format(", and in this batch {}", fmt::join(sizes, ", ")));
+  reject_shape(given,
+               sizes.empty() ? "" : fmt::format(", and in this batch {}", fmt::join(sizes, ", ")));
 }
 
 // Calls report(example, value) for the first element that is `wrong`.

@@ -125,10 +125,10 @@ void bind_session(nb::module_& native) {
       .def("refuse", &Session::refuse, WithoutGil())
       .def(
           "write_weight",
-          [](Session& session, const std::string& name, const Array& array) {
-            session.write_weight(name, bytes_of(array));
+          [](Session& session, const std::string& name, const std::optional<Array>& array) {
+            session.write_weight(name, array ? bytes_of(*array) : std::span<const std::byte>());
           },
-          WithoutGil())
+          nb::arg("name"), nb::arg("array").none(), WithoutGil())
       .def(
           "read_weight",
           [](Session& session, const std::string& name, const WritableArray& out) {

@@ -1,12 +1,23 @@
 """Pipeline-parallel training of PyTorch models, with memory planned before the first step."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
-from . import _native
-from ._errors import DoesNotFit, Error
+# GNU OpenMP reads this as it loads. launch/cli/spin_limit.cpp gives the reason.
+_limits_spinning = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
+try:
+    if _limits_spinning:
+        os.environ["GOMP_SPINCOUNT"] = "2000"
+    from . import _native
+    from ._errors import DoesNotFit, Error
+    from ._plan import Plan, plan
+    from ._trainer import Trainer
+finally:
+    if _limits_spinning:
+        del os.environ["GOMP_SPINCOUNT"]
 
-__all__ = ["DoesNotFit", "Error", "Graph", "capture"]
+__all__ = ["DoesNotFit", "Error", "Graph", "Plan", "Trainer", "capture", "plan"]
 __version__ = _native.version
 
 if TYPE_CHECKING:

@@ -120,6 +120,15 @@ def test_a_command_keeps_its_folder_arguments_streams_and_status(machine):
     assert (result.returncode, result.stdout) == (7, f"{machine.folder}|a b*|typed\n")
 
 
+def test_the_package_is_built_and_found_unless_the_command_needs_no_python(machine):
+    machine.run("demo")
+    assert (machine.calls("--target pipefit --"), machine.calls("pipefit_python")) == (1, 0)
+    (machine.checkout / "build/release/built").unlink()
+    result = machine.run("bash", "-c", 'echo "$PYTHONPATH"', PYTHONPATH="mine")
+    assert result.stdout == f"{machine.checkout}/build/release/python:mine\n"
+    assert machine.calls("--target pipefit pipefit_python") == 1
+
+
 def test_with_nothing_changed_it_is_silent(machine):
     assert "building pipefit" in machine.run("true").stderr
     result = machine.run("true")

@@ -1,0 +1,133 @@
+"""Trainer.check: the same loss and gradients in PyTorch, and how far rounding can move them."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+
+from . import _native
+from ._errors import Error
+from ._modes import NoRandomness, NormGroups, OnHost
+
+if TYPE_CHECKING:
+    from ._graph import Graph
+
+State = Sequence[tuple[_native.Weight, torch.Tensor]]
+
+# A float64 model may cast to float32 inside, as Llama's norms do.
+_TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-6}
+_TIMES_PYTORCHS_ERROR = 4
+_SMALLEST_LOSS = 1e-2  # One nearer 0 is mostly what is left when larger numbers cancel.
+_WEIGHTS_NAMED = 5
+
+
+class Outcome(NamedTuple):
+    loss: float
+    gradients: Mapping[str, torch.Tensor]  # One that is missing is zero.
+
+
+class Errors(NamedTuple):
+    loss: float
+    gradient: float
+    by_weight: dict[str, float]  # Each over the whole gradient's norm.
+
+
+def _norm(tensor: torch.Tensor | None) -> float:
+    return 0.0 if tensor is None else float(torch.linalg.vector_norm(tensor, dtype=torch.float64))
+
+
+def _errors(outcome: Outcome, truth: Outcome) -> Errors:
+    whole = math.hypot(*map(_norm, truth.gradients.values())) or 1.0
+    by_weight = {}
+    for name in {**truth.gradients, **outcome.gradients}:
+        got, wanted = outcome.gradients.get(name), truth.gradients.get(name)
+        apart = _norm(got) + _norm(wanted) if got is None or wanted is None else _norm(got - wanted)
+        by_weight[name] = apart / whole
+    loss = abs(outcome.loss - truth.loss) / max(abs(truth.loss), _SMALLEST_LOSS)
+    return Errors(loss, math.hypot(*by_weight.values()), by_weight)
+
+
+def _in_pytorch(
+    graph: Graph,
+    state: State,
+    inputs: Mapping[str, torch.Tensor],
+    norm_group: int | None,
+    least: torch.dtype | None,
+) -> Outcome:
+    """With `least`, on the host and in no narrower floats, whatever the module has."""
+
+    def leaf(tensor: torch.Tensor) -> torch.Tensor:
+        if least is None or not tensor.is_floating_point():
+            return tensor
+        return tensor.to(torch.promote_types(tensor.dtype, least))
+
+    with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=[]):
+        # The forward pass may write to buffers and inputs.
+        tensors = {
+            name: leaf(buffer.cpu()).clone() for name, buffer in graph._module.named_buffers()
+        }
+        trained = {}
+        for weight, values in state:
+            tensor = leaf(values).clone()
+            tensors |= dict.fromkeys([weight.name, *weight.aliases], tensor)
+            if weight.trainable:
+                trained[weight.name] = tensor.requires_grad_()
+        batch = graph._form.rebuild([leaf(inputs[name]).clone() for name in graph._form.example])
+        examples = len(next(iter(inputs.values())))
+        placed = OnHost(least) if least else contextlib.nullcontext()
+        with NoRandomness(), NormGroups(norm_group, examples), placed:
+            loss = graph._torch_loss(batch, tensors)
+        gradients = torch.autograd.grad(loss, list(trained.values()), allow_unused=True)
+    used = {name: g for name, g in zip(trained, gradients, strict=True) if g is not None}
+    return Outcome(float(loss.detach()), {name: g.to_dense() for name, g in used.items()})
+
+
+def _message(ours: Outcome, truth: Outcome, errors: Errors, limits: tuple[float, float]) -> str:
+    worst = sorted(errors.by_weight.items(), key=lambda item: (item[1] == item[1], -item[1]))
+    lines = [
+        "the loss or the gradients differ from PyTorch's by more than rounding explains.",
+        f"  loss: {ours.loss:.8g} here and {truth.loss:.8g} in PyTorch, an error of "
+        f"{errors.loss:.2g} (the limit is {limits[0]:.2g})",
+        f"  gradient: an error of {errors.gradient:.2g} of its norm (the limit is {limits[1]:.2g}),"
+        " most of it in",
+        *(f"    {name}: {error:.2g}" for name, error in worst[:_WEIGHTS_NAMED]),
+        "Has the module changed since its capture, or does it act on anything but its tensors? If "
+        "not, this is a fault in pipefit.",
+    ]
+    return "\n".join(lines)
+
+
+def compare(
+    ours: Outcome,
+    graph: Graph,
+    state: State,
+    inputs: Mapping[str, torch.Tensor],
+    norm_group: int | None,
+) -> dict[str, float]:
+    is_single = any(tensor.dtype == torch.float32 and w.trainable for w, tensor in state)
+    dtype = torch.float32 if is_single else torch.float64
+    own = itertools.chain(graph._module.parameters(), graph._module.buffers())
+    must_move = any(not x.is_cpu or (x.is_floating_point() and x.dtype.itemsize < 4) for x in own)
+    truth = _in_pytorch(graph, state, inputs, norm_group, torch.float32 if must_move else None)
+    if not math.isfinite(truth.loss):
+        raise Error(
+            f"PyTorch's loss on this batch is {truth.loss}, so there is nothing to compare."
+        )
+
+    errors, limits = _errors(ours, truth), (_TOLERANCES[dtype], _TOLERANCES[dtype])
+    if not (errors.loss <= limits[0] and errors.gradient <= limits[1]):
+        # Batch norm, for one, can amplify rounding a thousandfold.
+        rounded, truth = truth, _in_pytorch(graph, state, inputs, norm_group, torch.float64)
+        errors, theirs = _errors(ours, truth), _errors(rounded, truth)
+        limits = (
+            max(limits[0], _TIMES_PYTORCHS_ERROR * theirs.loss),
+            max(limits[1], _TIMES_PYTORCHS_ERROR * theirs.gradient),
+        )
+        if not (errors.loss <= limits[0] and errors.gradient <= limits[1]):
+            raise Error(_message(ours, truth, errors, limits))
+    return {"loss_error": errors.loss, "gradient_error": errors.gradient}

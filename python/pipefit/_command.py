@@ -1,0 +1,10 @@
+"""The `pipefit` command of a wheel, which keeps the program inside the package."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    program = Path(__file__).with_name("pipefit")
+    os.execv(program, [str(program), *sys.argv[1:]])

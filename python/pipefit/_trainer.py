@@ -1,0 +1,217 @@
+"""Training, one call at a time, on batches that the user's program makes."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._errors import DoesNotFit, Error
+from ._plan import Plan
+from ._settings import Settings, flags_of, path_of, rate_of, source_of, steps_of
+from ._tensors import by_name, dense, dense_weight, is_batch
+
+if TYPE_CHECKING:
+    import torch
+    from typing_extensions import Self, Unpack
+
+    from ._graph import Graph
+
+
+def _tensors_to_start_from(graph: Graph, has_file: bool) -> dict[str, torch.Tensor]:
+    if graph._weights is None and not has_file:
+        raise Error(
+            "this model was captured on the meta device, so it has no weights to train. Capture "
+            "one that has, or name a safetensors file with weights=."
+        )
+    constants = {weight.name for weight in graph._model.weights if weight.constant}
+    live = graph._weights or {}
+    return {name: tensor for name, tensor in live.items() if name in constants or not has_file}
+
+
+class Trainer:
+    """Plans a job, takes all the memory that it will use, and copies the weights to the devices.
+
+    The model is a captured graph, a model folder or a built-in. Raises DoesNotFit if no plan fits.
+    Under mpirun every rank makes the same calls with the same global batches, starts from rank 0's
+    weights, and gets the same results.
+    """
+
+    __module__ = "pipefit"
+
+    def __init__(self, model: Graph | str | os.PathLike[str], **settings: Unpack[Settings]) -> None:
+        source, flags = source_of(model), flags_of(settings)
+        file = b"" if settings.get("weights") is None else path_of(settings["weights"], "weights")
+        self._graph = None if isinstance(model, str | bytes | os.PathLike) else model
+        given = _tensors_to_start_from(self._graph, bool(file)) if self._graph else {}
+        self._session = _native.start(source, flags, file, steps_of(settings), set(given))
+        # A call of ours may be several of the session's, and another thread must not come between.
+        self._lock = threading.RLock()
+        self._plan = Plan(*self._session.plan)
+        self._inputs = self._session.model.inputs
+        self._weights = self._session.model.weights
+        self._lr = self._session.lr
+        self._grad_norm: float | None = None
+        try:
+            if not self._plan.fits:
+                raise DoesNotFit(self._plan)
+            for weight in self._weights:
+                if weight.name in given:
+                    values = dense_weight(weight, given[weight.name]) if self.rank == 0 else None
+                    self._session.write_weight(weight.name, values)
+        except BaseException:
+            self.close()  # A notebook keeps the traceback, and with it this object.
+            raise
+        if self.rank == 0:
+            for note in os.fsdecode(self._session.note).splitlines():
+                warnings.warn(note, stacklevel=2)
+
+    @property
+    def plan(self) -> Plan:
+        return self._plan
+
+    @property
+    def rank(self) -> int:
+        """This process's rank under mpirun, or else 0."""
+        return self._session.rank
+
+    @property
+    def steps_taken(self) -> int:
+        return self._session.steps_taken
+
+    @property
+    def grad_norm(self) -> float | None:
+        """The norm of the latest step's whole gradient, before clipping."""
+        return self._grad_norm
+
+    @property
+    def lr(self) -> float:
+        """The learning rate of the steps to come. `warmup` and `lr_schedule` scale it."""
+        return self._lr
+
+    @lr.setter
+    def lr(self, value: float) -> None:
+        self._lr = rate_of(value)
+
+    def step(self, batch: Any) -> float:
+        """Updates the weights, and returns the loss from before that. A bad batch changes nothing."""
+        with self._lock:
+            loss, self._grad_norm = self._session.step(self._arrays(batch), self._lr)
+            if not math.isfinite(loss) or not math.isfinite(self._grad_norm):
+                raise Error(
+                    f"training diverged: step {self.steps_taken} has loss {loss} and gradient norm "
+                    f"{self._grad_norm}, and its update has spoilt the weights with numbers that "
+                    "are not finite. Start again with a lower lr, a warmup or a clip."
+                )
+            return loss
+
+    def evaluate(self, batches: Any) -> dict[str, Any]:
+        """The `loss`, the `examples` and, if the model has logits, the `accuracy`, in eval mode.
+
+        It takes an iterable of batches or one batch, of any numbers of examples. The result is that
+        of a single batch of them all.
+        """
+        if is_batch(batches, len(self._inputs)) or not _is_iterable(batches):
+            batches = [batches]
+        totals, count = _native.Totals(), 0
+        with self._lock:
+            for batch in batches:
+                self._session.evaluate(self._arrays(batch), totals)
+                count += 1
+            if count == 0:
+                self._session.refuse("there is no batch to evaluate. Is the iterator used up?")
+            return self._session.result(totals)
+
+    def check(self, batch: Any) -> dict[str, float]:
+        """Compares the loss and gradients with PyTorch's, at the current weights, without dropout.
+
+        Raises Error if they differ by more than rounding explains. Otherwise it returns the relative
+        errors, `loss_error` and `gradient_error`. It changes neither the trainer nor the module.
+        """
+        if self._graph is None or self._graph._weights is None:
+            raise Error(
+                "check() needs PyTorch's model: give Trainer a capture of one with weights."
+            )
+        from ._check import Outcome, compare
+
+        with self._lock:
+            inputs = self._arrays(batch)
+            loss, _ = self._session.trial(inputs)
+            ours = Outcome(loss, self._gradients())
+            state = [
+                (weight, self._read(weight)) for weight in self._weights if not weight.constant
+            ]
+        return compare(ours, self._graph, state, inputs, self._session.norm_group)
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        """A copy of the parameters and buffers on the host, for `load_state_dict`.
+
+        The names of a tied weight share one tensor. Under mpirun every rank must call this.
+        """
+        own = self._graph._module.state_dict() if self._graph else {}
+        state = {}
+        with self._lock:
+            for weight in self._weights:
+                if not weight.constant:
+                    tensor = self._read(weight)
+                    if weight.name in own:
+                        tensor = tensor.to(own[weight.name].dtype)
+                    state |= dict.fromkeys([weight.name, *weight.aliases], tensor)
+        # In the module's order, with what its get_extra_state() methods give.
+        kept = {k: v for k, v in own.items() if k in state or k.endswith("_extra_state")}
+        return kept | state
+
+    def close(self) -> None:
+        """Gives back the devices' memory, and with it the trained weights."""
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        plan = self._plan
+        return (
+            f"<pipefit.Trainer of {self._session.model.name}: stages={plan.stages}, "
+            f"replicas={plan.replicas}, steps_taken={self.steps_taken}>"
+        )
+
+    def _arrays(self, batch: Any) -> dict[str, Any]:
+        try:
+            named = self._graph._inputs(batch) if self._graph else by_name(batch, [*self._inputs])
+            return {name: dense(name, named[name], dtype) for name, dtype in self._inputs.items()}
+        except Error as error:
+            fault = str(error)
+        self._session.refuse(fault)  # On every rank, so that they stay in step.
+
+    def _read(self, weight: _native.Weight) -> torch.Tensor:
+        tensor = _empty_like(weight)
+        self._session.read_weight(weight.name, tensor)
+        return tensor
+
+    def _gradients(self) -> dict[str, torch.Tensor]:
+        """Of the latest step or check, before clipping. A tied weight is there under one name."""
+        gradients = {}
+        with self._lock:
+            for weight in self._weights:
+                if weight.trainable:
+                    gradient = _empty_like(weight)
+                    if self._session.read_gradient(weight.name, gradient):
+                        gradients[weight.name] = gradient
+        return gradients
+
+
+def _is_iterable(item: object) -> bool:
+    return isinstance(item, Iterable) or hasattr(item, "__getitem__")
+
+
+def _empty_like(weight: _native.Weight) -> torch.Tensor:
+    import torch
+
+    return torch.empty(weight.shape, dtype=getattr(torch, weight.dtype), device="cpu")
