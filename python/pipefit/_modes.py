@@ -1,4 +1,4 @@
-"""Context managers under which PyTorch computes what a job does, so that the two can be compared."""
+"""Context managers under which PyTorch computes what a job does, to compare the two."""
 
 from __future__ import annotations
 

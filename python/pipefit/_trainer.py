@@ -98,7 +98,7 @@ class Trainer:
         self._lr = rate_of(value)
 
     def step(self, batch: Any) -> float:
-        """Updates the weights, and returns the loss from before that. A bad batch changes nothing."""
+        """Updates the weights, and returns the loss before that. A bad batch changes nothing."""
         with self._lock:
             loss, self._grad_norm = self._session.step(self._arrays(batch), self._lr)
             if not math.isfinite(loss) or not math.isfinite(self._grad_norm):
@@ -129,7 +129,7 @@ class Trainer:
     def check(self, batch: Any) -> dict[str, float]:
         """Compares the loss and gradients with PyTorch's, at the current weights, without dropout.
 
-        Raises Error if they differ by more than rounding explains. Otherwise it returns the relative
+        Raises Error if they differ by more than rounding explains. Otherwise returns the relative
         errors, `loss_error` and `gradient_error`. It changes neither the trainer nor the module.
         """
         if self._graph is None or self._graph._weights is None:
@@ -153,7 +153,7 @@ class Trainer:
         The names of a tied weight share one tensor. Under mpirun every rank must call this.
         """
         own = self._graph._module.state_dict() if self._graph else {}
-        state = {}
+        state: dict[str, torch.Tensor] = {}
         with self._lock:
             for weight in self._weights:
                 if not weight.constant:

@@ -165,7 +165,8 @@ def test_kernels_use_their_threads_before_and_after_torch(torch_first):
 def test_planning_and_training_need_no_torch_no_stdout_and_no_main_thread():
     script = """
         def work():
-            say([pipefit.plan(GPT, devices="K80").fits, len(losses(trainer())), "torch" in sys.modules])
+            fits = pipefit.plan(GPT, devices="K80").fits
+            say([fits, len(losses(trainer())), "torch" in sys.modules])
         sys.stdout = sys.stderr = None
         threading.Thread(target=work).start()
     """
