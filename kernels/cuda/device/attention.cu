@@ -1,7 +1,7 @@
 // The softmax is taken a tile of keys at a time: each query keeps its largest score so far, and its
 // sums are rescaled whenever that grows.
 
-#include "kernels/cuda/device/attention_tiles.cuh"
+#include "kernels/cuda/device/attention_scores.cuh"
 
 namespace pipefit::cuda {
 namespace {
@@ -39,9 +39,10 @@ __device__ __forceinline__ void attend(const AttentionForward& forward, Shared& 
   RunningSoftmax softmax[kPatchRows];
   Slice<kTiles> y;
   for (int key = 0; key < place.end_of_keys(p); key += kTile) {
+    if (is_hidden<false>(p, place, shared, key)) continue;
     Patch weights =
         dots(p, shared, place.rows(p.q, place.row, p.queries), place.rows(p.k, key, p.keys));
-    to_scores<false>(p, place, key, weights);
+    to_scores<false>(p, place, shared, key, weights);
 #pragma unroll
     for (int i = 0; i < kPatchRows; ++i) y.scale_row(i, softmax[i].take(weights.at[i]));
     if (p.random) {

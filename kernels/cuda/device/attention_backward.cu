@@ -1,7 +1,7 @@
 // Each sum has one owner, so nothing is added atomically: one kernel gives a block some keys and
 // another some queries, and both compute the probabilities again from what was saved.
 
-#include "kernels/cuda/device/attention_tiles.cuh"
+#include "kernels/cuda/device/attention_scores.cuh"
 
 namespace pipefit::cuda {
 namespace {
@@ -76,10 +76,11 @@ __device__ __forceinline__ void key_gradients(const AttentionBackward& backward,
   const Place place(p, p.keys, false);
   Slice<kTiles> dk, dv;
   for (int query = p.causal ? place.row : 0; query < p.queries; query += kTile) {
+    if (is_hidden<true>(p, place, shared, query)) continue;
     const Rows q = place.rows(p.q, query, p.queries);
     const Rows dy = place.rows(backward.dy, query, p.queries);
     Patch weights = dots(p, shared, place.rows(p.k, place.row, p.keys), q);
-    to_scores<true>(p, place, query, weights);
+    to_scores<true>(p, place, shared, query, weights);
     Patch gradients = kDk ? dots(p, shared, place.rows(p.v, place.row, p.keys), dy) : Patch{};
     differentiate<true>(backward, place, query, weights, gradients);
     if (kDv) dv.add(p, place, shared, weights, dy, kDk);
@@ -95,10 +96,11 @@ __device__ __forceinline__ void query_gradients(const AttentionBackward& backwar
   const Place place(p, p.queries, true);
   Slice<kTiles> dq;
   for (int key = 0; key < place.end_of_keys(p); key += kTile) {
+    if (is_hidden<false>(p, place, shared, key)) continue;
     const Rows k = place.rows(p.k, key, p.keys), v = place.rows(p.v, key, p.keys);
     Patch gradients = dots(p, shared, place.rows(backward.dy, place.row, p.queries), v);
     Patch weights = dots(p, shared, place.rows(p.q, place.row, p.queries), k);
-    to_scores<false>(p, place, key, weights);
+    to_scores<false>(p, place, shared, key, weights);
     differentiate<false>(backward, place, key, weights, gradients);
     dq.add(p, place, shared, gradients, k, true);
   }
@@ -116,7 +118,7 @@ __device__ __forceinline__ void bias_gradients(const AttentionBackward& backward
     if (key < place.end_of_keys(p)) {
       Patch weights =
           dots(p, shared, place.rows(p.q, place.row, p.queries), place.rows(p.k, key, p.keys));
-      to_scores<false>(p, place, key, weights);
+      to_scores<false>(p, place, shared, key, weights);
       gradients = dots(p, shared, place.rows(backward.dy, place.row, p.queries),
                        place.rows(p.v, key, p.keys));
       const auto dot_of = [&](int i, int) { return row_dots[i]; };

@@ -90,36 +90,6 @@ struct Place {
   }
 };
 
-// Turns a patch of q . k into scores, which are -inf for pairs that are hidden or do not exist. The
-// block's own rows are keys or queries, and the others start at `first`. Every kernel must round a
-// score alike, since beside a large bias one rounding is a large step.
-template <bool kOwnsKeys>
-__device__ __forceinline__ void to_scores(const AttentionProblem& p, const Place& place, int first,
-                                          Patch& patch) {
-  const AttentionBias& bias = p.bias;
-  const auto each_pair = [&](auto term) {
-#pragma unroll
-    for (int n = 0; n < 4 * kPatchRows; ++n) {
-      const int own = place.row + own_row(n / 4), other = first + other_row(n % 4);
-      const int query = kOwnsKeys ? other : own, key = kOwnsKeys ? own : other;
-      const bool seen = query < p.queries && key < p.keys && (!p.causal || key <= query);
-      float& score = patch.at[n / 4][n % 4];
-      score = seen ? fmaf(score, p.scale, term(query * bias.query_stride + key * bias.key_stride))
-                   : -infinity();
-    }
-  };
-  const int64_t start = place.example * bias.example_stride + place.head * bias.head_stride;
-  if (!bias.data) {
-    each_pair([](int64_t) { return 0.0F; });
-  } else if (bias.is_mask) {
-    const uint8_t* flags = static_cast<const uint8_t*>(bias.data) + start;
-    each_pair([flags](int64_t at) { return flags[at] != 0 ? 0.0F : -infinity(); });
-  } else {
-    const float* values = static_cast<const float*>(bias.data) + start;
-    each_pair([values](int64_t at) { return values[at]; });
-  }
-}
-
 // What dropout multiplies the probabilities of the block's head by.
 class Dropout {
  public:
