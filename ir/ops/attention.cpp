@@ -33,6 +33,7 @@ Types infer_forward(const Signature& s, AttentionInputs at) {
   require(k == s.inputs[at.q + 2] &&
               k == TensorType{q.dtype, {q.shape[0], k.shape[1], q.shape[2], q.shape[3]}},
           "k and v must be alike, and differ from q only in length");
+  require(q.shape[3] != 0, "the heads must have a width");
   require(std::isfinite(s.attributes.real("scale")), "the scale must be finite");
   require(s.attributes.dim("causal").is_constant() && s.attributes.dim("stream").is_constant(),
           "'causal' and 'stream' must be constants");

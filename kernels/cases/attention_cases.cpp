@@ -40,6 +40,8 @@ Recipe bias_layouts(Draw draw) {
   };
 }
 
+Dim keys_of(CaseBuilder& c, const AttentionSizes& sizes) { return c.symbol("keys", sizes.keys); }
+
 using MakeBias = std::function<Tensor(CaseBuilder&, const AttentionSizes&)>;
 
 Recipe biased(AttentionSizes sizes, MakeBias make, AttentionOptions options = {}) {
@@ -51,14 +53,14 @@ Recipe biased(AttentionSizes sizes, MakeBias make, AttentionOptions options = {}
 }
 
 Tensor learned(CaseBuilder& c, const AttentionSizes& sizes) {
-  return c.normal({sizes.heads, sizes.queries, sizes.keys});
+  return c.normal({sizes.heads, sizes.queries, keys_of(c, sizes)});
 }
 
 // Query i sees the keys from i + first to i + last, which may be none.
 MakeBias band(int64_t first, int64_t last) {
   return [=](CaseBuilder& c, const AttentionSizes& sizes) {
     const Tensor query = unsqueeze(iota(c, sizes.queries), 1);
-    const Tensor ahead = iota(c, sizes.keys) - query;
+    const Tensor ahead = iota(c, keys_of(c, sizes)) - query;
     const Tensor early = less(ahead, constant_like(ahead, first));
     return where(early, constant_like(early, 0), less(ahead, constant_like(ahead, last + 1)));
   };
@@ -78,7 +80,7 @@ Tensor padding(CaseBuilder& c, const AttentionSizes& sizes) {
   std::vector<double> pattern(70, 0);
   pattern.resize(sizes.keys + 9, 1);
   pattern.resize(3 * sizes.keys, 0);
-  return cast(c.repeating({c.symbol(kBatch, 3), 1, 1, sizes.keys}, pattern), DType::kBool);
+  return cast(c.repeating({c.symbol(kBatch, 3), 1, 1, keys_of(c, sizes)}, pattern), DType::kBool);
 }
 
 // Dropout is switched off by its rate alone, which leaves the random state among the inputs.

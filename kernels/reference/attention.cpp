@@ -21,6 +21,7 @@ class Head {
         head_(head),
         heads_(q.shape()[2]),
         width_(q.shape()[3]),
+        single_(o.spec.inputs[at.q].dtype == DType::kFloat32),
         causal_(o.integer("causal") != 0),
         rate_(o.real("rate")),
         key_(rate_ != 0 ? example_key(o.random_state(), o.integer("stream"), example) : 0) {
@@ -29,9 +30,12 @@ class Head {
     is_mask_ = o.spec.inputs[at.bias].dtype == DType::kBool;
   }
 
+  // Rounded to the inputs' type, as the saved peak must be one of them exactly.
   double score(int64_t i, int64_t j) const {
     const double added = bias(i, j);
-    return added == -kInfinity ? added : dot(q, i, k, j) * scale + added;
+    if (added == -kInfinity) return added;
+    const double exact = dot(q, i, k, j) * scale + added;
+    return single_ ? static_cast<float>(exact) : exact;
   }
   double dropout(int64_t i, int64_t j) const {
     return dropout_factor(key_, (head_ * queries + i) * keys + j, rate_);
@@ -77,7 +81,7 @@ class Head {
   }
 
   int64_t example_, head_, heads_, width_;
-  bool causal_;
+  bool single_, causal_;
   double rate_;
   uint64_t key_;
   std::optional<Input> bias_;
@@ -90,9 +94,8 @@ void forward(const Operands& o, const Head& h) {
     const int64_t query = h.query_index(i);
     const double largest = max_of(h.keys, [&](int64_t j) { return h.score(i, j); });
     const bool blind = largest == -kInfinity;
-    // The sum goes with the peak as it is stored, which may be rounded.
-    peaks.put(query, blind ? 0 : largest);
-    const auto peak = load_element<double>(peaks.dtype, peaks.data, query);
+    const double peak = blind ? 0 : largest;
+    peaks.put(query, peak);
     const auto excess = [&](int64_t j) { return h.score(i, j) - peak; };
     const double log_sum = blind ? 0 : log_sum_exp(h.keys, excess);
     log_sums.put(query, log_sum);
