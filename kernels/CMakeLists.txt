@@ -34,6 +34,7 @@ pipefit_library(cases
     cases/expectation.cpp
     cases/image_cases.cpp
     cases/recipes.cpp
+    cases/sampling_cases.cpp
   USES pipefit_kernels)
 if(PIPEFIT_HAS_CUDA)
   add_subdirectory(cuda)

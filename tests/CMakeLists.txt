@@ -35,6 +35,7 @@ pipefit_test(kernels
   USES pipefit_cases)
 pipefit_test(ir
   SOURCES ir/dim_test.cpp ir/dropout_test.cpp ir/graph_test.cpp ir/initializer_test.cpp
+          ir/image_test.cpp
           ir/optimizer_test.cpp ir/training_graph_test.cpp ir/units_test.cpp ir/view_test.cpp
   USES pipefit_cases)
 pipefit_test(models SOURCES models/builtin_test.cpp models/evaluation_test.cpp

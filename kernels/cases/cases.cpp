@@ -248,6 +248,7 @@ std::vector<OpCase> op_cases() {
   std::vector<OpCase> list = cases::all();
   for (OpCase& op_case : cases::image_cases()) list.push_back(std::move(op_case));
   for (OpCase& op_case : cases::attention_cases()) list.push_back(std::move(op_case));
+  for (OpCase& op_case : cases::sampling_cases()) list.push_back(std::move(op_case));
   return list;
 }
 

@@ -9,10 +9,12 @@ target_sources(pipefit_kernels PRIVATE
   batch_norm.cpp
   convolution.cpp
   cross_entropy.cpp
+  depthwise.cpp
   dropout.cpp
   elementwise.cpp
   embedding.cpp
   gemm.cpp
+  grid_sample.cpp
   kernels.cpp
   layer_norm.cpp
   matmul.cpp
@@ -20,6 +22,7 @@ target_sources(pipefit_kernels PRIVATE
   pooling.cpp
   reducer.cpp
   reduction.cpp
+  resize.cpp
   team.cpp
   update.cpp
   walk.cpp)

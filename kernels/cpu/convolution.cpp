@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "kernels/cpu/depthwise.h"
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/patches.h"
@@ -17,8 +18,6 @@ namespace {
 constexpr int64_t kPatchRows = 288, kOutputRows = 512, kColumns = 256;
 constexpr int64_t kLeastRowsToShare = 32, kColumnGrain = 64, kMultiplyAddsPerCost = 32;
 constexpr Bytes kLeastShare = 128 * kKiB, kBufferAlignment = 256;
-
-enum class Pass { kForward, kBackward, kWeightBackward };
 
 // A length, cut into steps of which the last may be short.
 struct Axis {
@@ -102,10 +101,7 @@ std::map<StepKind, GemmShape> step_shapes(const Tiling& t) {
 }
 
 Tiling preferred_tiling(Pass pass, const KernelSpec& spec) {
-  const Extents& x = pass == Pass::kForward    ? spec.inputs[0].shape
-                     : pass == Pass::kBackward ? spec.outputs[0].shape
-                                               : spec.inputs[1].shape;
-  const Extents& y = pass == Pass::kForward ? spec.outputs[0].shape : spec.inputs[0].shape;
+  const Extents &x = x_shape(pass, spec), &y = y_shape(pass, spec);
   const Sliding sliding(Window::of(spec.attributes), x, y);
   const int64_t groups = spec.attributes.integer("groups");
   return {.pass = pass,
@@ -252,6 +248,7 @@ class Convolution {
 
 template <Pass Which>
 Kernel make(const KernelSpec& spec, int threads) {
+  if (Kernel kernel = make_depthwise(Which, spec, threads)) return kernel;
   Tiling t = preferred_tiling(Which, spec);
   const int64_t outputs = t.images.size * t.groups * t.outputs.size * t.positions.size;
   const Team team(threads, outputs * t.channels.size * t.over_x.taps() / kMultiplyAddsPerCost,

@@ -24,15 +24,17 @@ std::vector<TunedOp> cross_entropy_ops();
 std::vector<TunedOp> dropout_ops();
 std::vector<TunedOp> elementwise_ops();
 std::vector<TunedOp> embedding_ops();
+std::vector<TunedOp> grid_sample_ops();
 std::vector<TunedOp> layer_norm_ops();
 std::vector<TunedOp> matmul_ops();
 std::vector<TunedOp> pooling_ops();
 std::vector<TunedOp> reduction_ops();
+std::vector<TunedOp> resize_ops();
 std::vector<TunedOp> update_ops();
 
-inline constexpr std::array kTunedFamilies = {attention_ops,     batch_norm_ops, convolution_ops,
-                                              cross_entropy_ops, dropout_ops,    elementwise_ops,
-                                              embedding_ops,     layer_norm_ops, matmul_ops,
-                                              pooling_ops,       reduction_ops,  update_ops};
+inline constexpr std::array kTunedFamilies = {
+    attention_ops,   batch_norm_ops, convolution_ops, cross_entropy_ops, dropout_ops,
+    elementwise_ops, embedding_ops,  grid_sample_ops, layer_norm_ops,    matmul_ops,
+    pooling_ops,     reduction_ops,  resize_ops,      update_ops};
 
 }  // namespace pipefit::cpu

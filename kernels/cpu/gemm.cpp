@@ -2,6 +2,8 @@
 
 #include <omp.h>
 
+#include <cstdlib>
+#include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
 #include <vector>
@@ -19,6 +21,18 @@ class OneThread {
  private:
   int before_ = omp_get_max_threads();
 };
+
+// oneDNN keeps the code of its latest products, at about 0.4 MiB each, after we have dropped them.
+// Sizes that vary would fill its own limit of 1024. The user's setting of its variable stands.
+void limit_cache() {
+  constexpr int kCachedProducts = 128;
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (!std::getenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY")) {
+      dnnl::set_primitive_cache_capacity(kCachedProducts);
+    }
+  });
+}
 
 dnnl::memory::desc matrix(int64_t rows, int64_t columns, MatrixStrides strides) {
   return {{rows, columns}, dnnl::memory::data_type::f32, {strides.row, strides.column}};
@@ -64,6 +78,7 @@ Bytes Gemm::scratch_bytes(const GemmShape& shape) {
 }
 
 Gemm::Gemm(const GemmShape& shape, int workers) : state_(std::make_shared<State>()) {
+  limit_cache();
   const OneThread one_thread;
   const dnnl::engine& engine = state_->engine;
   const dnnl::matmul::primitive_desc description = describe(shape, engine);

@@ -79,8 +79,10 @@ int64_t example_stride(const Shapes& shapes, Role role) {
 // The most examples that cuDNN can be told of at once. It may be none.
 int64_t largest_piece(const Shapes& shapes, const ConvolutionShape& shape) {
   const auto fits = [](const ConvolutionAxis& axis) {
-    return std::max({axis.input + 2 * axis.padding, axis.stride, axis.dilation}) <=
-           kLargestCudnnTensor;
+    // A transposed convolution may have fewer windows than its result has room for.
+    const int64_t padded = axis.input + 2 * axis.padding;
+    return std::max({padded, axis.stride, axis.dilation}) <= kLargestCudnnTensor &&
+           axis.output * axis.stride + (axis.taps - 1) * axis.dilation >= padded;
   };
   const auto is_empty = [](const Extents& extents) { return element_count(extents) == 0; };
   if (std::ranges::any_of(shapes, is_empty) || !fits(shape.down) || !fits(shape.across) ||

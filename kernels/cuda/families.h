@@ -20,11 +20,13 @@ std::vector<CudaOp> convolution_ops();
 std::vector<CudaOp> cross_entropy_ops();
 std::vector<CudaOp> dropout_ops();
 std::vector<CudaOp> embedding_ops();
+std::vector<CudaOp> grid_sample_ops();
 std::vector<CudaOp> layer_norm_ops();
 std::vector<CudaOp> map_ops();
 std::vector<CudaOp> matmul_ops();
 std::vector<CudaOp> pooling_ops();
 std::vector<CudaOp> reduction_ops();
+std::vector<CudaOp> resize_ops();
 std::vector<CudaOp> update_ops();
 
 // These take every type that their ops allow.
@@ -32,8 +34,8 @@ inline constexpr std::array kAnyTypeFamilies = {map_ops, reduction_ops};
 
 // These never see a float64 operand.
 inline constexpr std::array kFloat32Families = {
-    attention_ops, batch_norm_ops, convolution_ops, cross_entropy_ops, dropout_ops,
-    embedding_ops, layer_norm_ops, matmul_ops,      pooling_ops,       update_ops,
+    attention_ops,   batch_norm_ops, convolution_ops, cross_entropy_ops, dropout_ops, embedding_ops,
+    grid_sample_ops, layer_norm_ops, matmul_ops,      pooling_ops,       resize_ops,  update_ops,
 };
 
 }  // namespace pipefit::cuda

@@ -12,6 +12,7 @@
 
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "tests/emulator/builtins.h"
 
@@ -107,6 +108,14 @@ T min(A a, B b) {
 template <class A, class B, class T = std::common_type_t<A, B>>
 T max(A a, B b) {
   return T(a) > T(b) || b != b ? T(a) : T(b);
+}
+
+// One thread runs at a time. There are none for floats, whose sums would depend on the order.
+inline unsigned long long atomicAdd(unsigned long long* address, unsigned long long value) {
+  return std::exchange(*address, *address + value);
+}
+inline int atomicMax(int* address, int value) {
+  return std::exchange(*address, max(*address, value));
 }
 
 // NOLINTEND

@@ -1,4 +1,4 @@
-// Work on the planes of images: moving runs of pixels, max pooling and batch norm.
+// Work on the planes of images: moving runs of pixels, filters, max pooling and batch norm.
 
 #include <cmath>
 
@@ -49,6 +49,29 @@ inline void gather_run(Rows<float> y, Rows<const float> image, int64_t planes, R
   });
 }
 
+inline void scatter_run(Rows<float> image, Rows<const float> y, int64_t planes, Run run) {
+  const Rows<float> pixels = image.from(0, run.pixel);
+  const Rows<const float> values = y.from(0, run.position);
+  if (run.stride == 1) {
+    return for_each_vector({0, run.count}, [&](auto at) HWY_ATTR {
+      for (int64_t plane = 0; plane < planes; ++plane)
+        at.store(pixels[plane], at.load(values[plane]));
+    });
+  }
+  if (run.stride == 2 && kLanes > 1) {
+    return for_each_vector({0, 2 * run.count - 1}, [&](auto at) HWY_ATTR {
+      for (int64_t plane = 0; plane < planes; ++plane) {
+        const Floats half = Partial{at.index / 2, (lanes_of(at) + 1) / 2}.load(values[plane]);
+        at.store(pixels[plane], hn::OddEven(at.load(pixels[plane]),
+                                            hn::InterleaveWholeLower(kFloats, half, half)));
+      }
+    });
+  }
+  for (int64_t plane = 0; plane < planes; ++plane) {
+    for (int64_t i = 0; i < run.count; ++i) pixels[plane][i * run.stride] = values[plane][i];
+  }
+}
+
 inline void add_from_run(Rows<float> y, Rows<const float> image, int64_t planes, Run run) {
   for_each_pixel_vector(image, planes, run, [&](int64_t plane, auto at, Floats pixels) HWY_ATTR {
     float* const sums = y[plane] + run.position;
@@ -94,6 +117,49 @@ inline void challenge_winners(Winners winners, Rows<const float> image, int64_t 
     Whole{}.store(values, hn::IfThenElse(wins, pixels, best));
     hn::StoreU(hn::IfThenElse(hn::RebindMask(kIntegers, wins), here, place), kIntegers, places);
   });
+}
+
+template <int Vectors>
+HWY_INLINE void filter_vectors(float* y, const float* x, const float* weights,
+                               std::span<const Tap> taps) {
+  Floats sums[Vectors];
+  for (Floats& sum : sums) sum = all(0);
+  for (const Tap& tap : taps) {
+    const Floats weight = all(weights[tap.weight]);
+    for (int i = 0; i < Vectors; ++i) {
+      sums[i] = hn::MulAdd(weight, Whole{i * kLanes}.load(x + tap.offset), sums[i]);
+    }
+  }
+  for (int i = 0; i < Vectors; ++i) Whole{i * kLanes}.store(y, sums[i]);
+}
+
+inline void filter(float* y, const float* x, int64_t count, const float* weights,
+                   std::span<const Tap> taps) {
+  int64_t i = 0;
+  for (; i + 3 * kLanes < count; i += 4 * kLanes) filter_vectors<4>(y + i, x + i, weights, taps);
+  for (; i < count; i += kLanes) filter_vectors<1>(y + i, x + i, weights, taps);
+}
+
+template <int Taps>
+HWY_INLINE void correlate_taps(float* dweights, const float* dy, const float* x, int64_t count,
+                               const Tap* taps) {
+  Floats sums[Taps];
+  for (Floats& sum : sums) sum = all(0);
+  for (Whole at; at.index < count; at.index += kLanes) {
+    const Floats gradient = at.load(dy);
+    for (int i = 0; i < Taps; ++i) {
+      sums[i] = hn::MulAdd(gradient, at.load(x + taps[i].offset), sums[i]);
+    }
+  }
+  for (int i = 0; i < Taps; ++i) dweights[taps[i].weight] += hn::ReduceSum(kFloats, sums[i]);
+}
+
+inline void correlate(float* dweights, const float* dy, const float* x, int64_t count,
+                      std::span<const Tap> taps) {
+  size_t i = 0;
+  for (; i + 9 <= taps.size(); i += 9) correlate_taps<9>(dweights, dy, x, count, &taps[i]);
+  for (; i + 3 <= taps.size(); i += 3) correlate_taps<3>(dweights, dy, x, count, &taps[i]);
+  for (; i < taps.size(); ++i) correlate_taps<1>(dweights, dy, x, count, &taps[i]);
 }
 
 // Of term(at, offset of the example) over a channel.

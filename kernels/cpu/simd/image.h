@@ -17,6 +17,11 @@ struct Run {
 // How many elements past a run's last position a routine may touch, where it says so.
 inline constexpr int64_t kRunSlack = 16;
 
+// One term of a filter: how far ahead its input lies, and which weight it has.
+struct Tap {
+  int64_t offset, weight;
+};
+
 // For each plane and position of a max pool, the winner so far. Its pixel is -1 if there is none.
 struct Winners {
   Rows<float> values;

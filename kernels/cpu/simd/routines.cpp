@@ -35,9 +35,12 @@ const Routines* target_routines() {
                                      .attention = attention,
                                      .attention_backward = attention_backward,
                                      .gather_run = gather_run,
+                                     .scatter_run = scatter_run,
                                      .add_from_run = add_from_run,
                                      .add_to_run = add_to_run,
                                      .challenge_winners = challenge_winners,
+                                     .filter = filter,
+                                     .correlate = correlate,
                                      .batch_norm = batch_norm,
                                      .batch_norm_sums = batch_norm_sums,
                                      .batch_norm_backward = batch_norm_backward};

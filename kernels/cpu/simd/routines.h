@@ -84,9 +84,17 @@ struct Routines {
   // Each moves one run, in all the planes of an image or rows of y. The gather may also write zeros
   // to the slack, and the challenge needs it to exist.
   void (*gather_run)(Rows<float> y, Rows<const float> image, int64_t planes, Run run);
+  void (*scatter_run)(Rows<float> image, Rows<const float> y, int64_t planes, Run run);
   void (*add_from_run)(Rows<float> y, Rows<const float> image, int64_t planes, Run run);
   void (*add_to_run)(Rows<float> image, Rows<const float> y, int64_t planes, Run run);
   void (*challenge_winners)(Winners winners, Rows<const float> image, int64_t planes, Run run);
+
+  // y[i] is the sum of weight * x[i + offset] over the taps, and the correlation adds the gradient
+  // of those weights. Both round the count up to kRunSlack.
+  void (*filter)(float* y, const float* x, int64_t count, const float* weights,
+                 std::span<const Tap> taps);
+  void (*correlate)(float* dweights, const float* dy, const float* x, int64_t count,
+                    std::span<const Tap> taps);
 
   Moments (*batch_norm)(float* y, const float* x, Channel channel, float weight, float bias,
                         float epsilon);

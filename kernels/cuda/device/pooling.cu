@@ -12,7 +12,9 @@ struct Point {
 };
 
 struct Interval {
-  int begin, end;
+  int begin, end, step;
+
+  __device__ bool steps_on(int place) const { return step == 1 || (place - begin) % step == 0; }
 };
 
 // A rectangle of pixels or of windows, in a tensor [planes, height, width].
@@ -28,9 +30,9 @@ struct Patch {
   template <class Test>
   __device__ bool all_of(Test test) const {
 #pragma unroll 1
-    for (int row = rows.begin; row < rows.end; ++row) {
+    for (int row = rows.begin; row < rows.end; row += rows.step) {
 #pragma unroll 1
-      for (int column = columns.begin; column < columns.end; ++column) {
+      for (int column = columns.begin; column < columns.end; column += columns.step) {
         if (!test(at(row, column))) return false;
       }
     }
@@ -46,17 +48,23 @@ struct Patch {
   }
 };
 
-__device__ Interval pixels_of(const Pooling::Axis& axis, int window) {
-  const int start = window * static_cast<int>(axis.stride.value) - axis.padding;
-  return {max(start, 0), min(start + axis.size, static_cast<int>(axis.pixels.value))};
+__device__ int start_of(const Pooling::Axis& axis, int window) {
+  return window * static_cast<int>(axis.stride.value) - axis.padding;
 }
 
+__device__ Interval pixels_of(const Pooling::Axis& axis, int window) {
+  const int start = start_of(axis, window), step = axis.dilation;
+  return {start >= 0 ? start : (start % step + step) % step,
+          min(start + axis.reach, static_cast<int>(axis.pixels.value)), step};
+}
+
+// Dilated ones may step over the pixel.
 __device__ Interval windows_over(const Pooling::Axis& axis, int pixel) {
   const auto started_by = [&](int place) {
     return place < 0 ? 0 : static_cast<int>(divide(place, axis.stride).quotient) + 1;
   };
-  return {started_by(pixel + axis.padding - axis.size),
-          min(started_by(pixel + axis.padding), static_cast<int>(axis.windows.value))};
+  return {started_by(pixel + axis.padding - axis.reach),
+          min(started_by(pixel + axis.padding), static_cast<int>(axis.windows.value)), 1};
 }
 
 __device__ Patch pixels_of(const Pooling& p, Point window) {
@@ -87,17 +95,22 @@ __device__ bool overtakes(float later, float earlier) {
 // Most pixels meet a better one within a few steps, so this is cheap even for large windows.
 __device__ bool wins(const Pooling& p, Point pixel, Point window) {
   const float own = p.x[pixel.index];
-  return pixels_of(p, window).all_of([&](Point other) {
+  const Patch patch = pixels_of(p, window);
+  if (!patch.rows.steps_on(pixel.row) || !patch.columns.steps_on(pixel.column)) return false;
+  return patch.all_of([&](Point other) {
     const float value = p.x[other.index];
     return other.index < pixel.index ? overtakes(own, value) : !overtakes(value, own);
   });
 }
 
-// The sum of the values in a patch, over the area of a window.
-__device__ float average(const Pooling& p, const Patch& patch) {
-  float sum = 0;
-  patch.for_each([&](Point point) { sum += p.values[point.index]; });
-  return sum / (static_cast<float>(p.height.size) * static_cast<float>(p.width.size));
+// What a window's sum is divided by.
+__device__ float area_of(const Pooling& p, Point window) {
+  const auto taps = [](const Pooling::Axis& axis, int place) {
+    const int start = start_of(axis, place);
+    const int end = min(start + axis.reach, static_cast<int>(axis.pixels.value) + axis.margin);
+    return static_cast<float>(end - max(start, -axis.margin));
+  };
+  return taps(p.height, window.row) * taps(p.width, window.column);
 }
 
 }  // namespace
@@ -105,6 +118,9 @@ __device__ float average(const Pooling& p, const Patch& patch) {
 __global__ void pick_winners(Pooling p) {
   generate(p, p.height.windows, p.width.windows, [&](Point window) {
     const Patch patch = pixels_of(p, window);
+    if (patch.rows.begin >= patch.rows.end || patch.columns.begin >= patch.columns.end) {
+      return p.if_empty;
+    }
     int64_t winner = patch.at(patch.rows.begin, patch.columns.begin).index;
     float best = Max::identity();
     patch.for_each([&](Point pixel) {
@@ -128,13 +144,20 @@ __global__ void max_pool_backward(Pooling p) {
 }
 
 __global__ void avg_pool_forward(Pooling p) {
-  generate(p, p.height.windows, p.width.windows,
-           [&](Point window) { return average(p, pixels_of(p, window)); });
+  generate(p, p.height.windows, p.width.windows, [&](Point window) {
+    float sum = 0;
+    pixels_of(p, window).for_each([&](Point pixel) { sum += p.values[pixel.index]; });
+    return sum / area_of(p, window);
+  });
 }
 
 __global__ void avg_pool_backward(Pooling p) {
-  generate(p, p.height.pixels, p.width.pixels,
-           [&](Point pixel) { return average(p, windows_over(p, pixel)); });
+  generate(p, p.height.pixels, p.width.pixels, [&](Point pixel) {
+    float sum = 0;
+    windows_over(p, pixel).for_each(
+        [&](Point window) { sum += p.values[window.index] / area_of(p, window); });
+    return sum;
+  });
 }
 
 }  // namespace pipefit::cuda

@@ -7,7 +7,8 @@ namespace pipefit::cuda {
 struct Pooling {
   struct Axis {
     Divisor pixels, windows, stride;
-    int size, padding;
+    int reach, padding, dilation;
+    int margin;  // The padding that an average counts.
   };
 
   const float* values;  // The op's first input.
@@ -15,6 +16,7 @@ struct Pooling {
   float* result;
   int64_t count;  // Of the result.
   Axis height, width;
+  float if_empty;  // What a window that misses the image picks.
 };
 
 // Flat grids, with a thread for each element of the result. The backward kernels gather from the
