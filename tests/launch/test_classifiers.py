@@ -67,6 +67,8 @@ def test_a_step_is_pytorchs(model, channels, size, group, layouts, tolerance, tm
     job += ["--norm-group", group] if group < BATCH else []
     train(tmp_path / "start", *job, *ONE.split(), "--steps", 0)
     start = weights_in(tmp_path / "start")
+    counters = [name for name in start if name.endswith("num_batches_tracked")]
+    assert all(start.pop(name) == 0 for name in counters)
     forward = lenet if model.startswith("lenet") else resnet
     loss, changes = pytorch_step(forward, start, *first_batch(channels, size), group)
 
@@ -74,6 +76,7 @@ def test_a_step_is_pytorchs(model, channels, size, group, layouts, tolerance, tm
         log = train(tmp_path / str(index), *job, *layout.split(), "--steps", 1)
         assert column(log, "loss") == pytest.approx([loss], rel=1e-4), layout
         end = weights_in(tmp_path / str(index))
+        assert all(end[name] == 1 for name in counters), layout
         for name, change in changes.items():
             error = (start[name] - end[name] - change).norm()
             allowed = 1e-4 if "running" in name else tolerance
