@@ -2,14 +2,14 @@
 
 set(PIPEFIT_CUDA_DEVICE_SOURCES
     attention.cu attention_backward.cu batch_norm.cu convolution.cu cross_entropy.cu dropout.cu
-    embedding.cu grid_sample.cu layer_norm.cu map.cu matmul.cu pooling.cu reduction.cu
-    resize.cu update.cu)
+    embedding.cu grid_sample.cu indexing.cu layer_norm.cu map.cu matmul.cu pooling.cu reduction.cu
+    resize.cu softmax.cu update.cu)
 list(TRANSFORM PIPEFIT_CUDA_DEVICE_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/kernels/cuda/device/)
 
 set(PIPEFIT_CUDA_KERNEL_SOURCES
     attention.cpp batch_norm.cpp convolution.cpp cross_entropy.cpp descriptors.cpp dropout.cpp
-    embedding.cpp grid.cpp grid_sample.cpp kernels.cpp layer_norm.cpp map.cpp matmul.cpp pooling.cpp
-    reduction.cpp resize.cpp status.cpp update.cpp)
+    embedding.cpp grid.cpp grid_sample.cpp indexing.cpp kernels.cpp layer_norm.cpp layout.cpp
+    map.cpp matmul.cpp pooling.cpp reduction.cpp resize.cpp softmax.cpp status.cpp update.cpp)
 list(TRANSFORM PIPEFIT_CUDA_KERNEL_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/kernels/cuda/)
 
 set(PIPEFIT_CUDA_RUNTIME_SOURCES

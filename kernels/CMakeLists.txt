@@ -33,6 +33,7 @@ pipefit_library(cases
     cases/checker.cpp
     cases/expectation.cpp
     cases/image_cases.cpp
+    cases/math_cases.cpp
     cases/recipes.cpp
     cases/sampling_cases.cpp
   USES pipefit_kernels)

@@ -40,6 +40,7 @@ pipefit_test(ir
   USES pipefit_cases)
 pipefit_test(models SOURCES models/builtin_test.cpp models/evaluation_test.cpp
              USES pipefit_models pipefit_kernels)
+pipefit_test(math SOURCES ir/math_test.cpp ir/works_along_test.cpp USES pipefit_cases)
 add_subdirectory(support)
 pipefit_test(partition SOURCES partition/planner_test.cpp partition/schedule_test.cpp
              USES pipefit_models pipefit_test_support)

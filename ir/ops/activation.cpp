@@ -7,6 +7,7 @@
 #include "ir/ops/elementwise.h"
 #include "ir/ops/families.h"
 #include "ir/ops/functions.h"
+#include "ir/ops/gelu_tanh.h"
 
 namespace pipefit {
 namespace {

@@ -27,9 +27,7 @@ Tensor sigmoid(Tensor x);
 // "gelu_tanh": x * s(u), with u = x * (kGeluLinear + kGeluCubic * x * x). That is the usual
 // approximation by tanh, without its cancellation.
 // "gelu_tanh_backward" (dy, x): dy * s(u) * (1 + x * s(-u) * du/dx).
-inline constexpr double kGeluLinear = 1.5957691216057308;  // sqrt(8 / pi)
-inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
-
+//
 // "softplus": log(1 + exp(x)), which does not overflow.
 // "softplus_backward" (dy, y): dy * (1 - exp(-y)).
 //

@@ -3,6 +3,8 @@
 // More functions of single elements, with kernels as in elementwise.h. Values and gradients at
 // zero, at ties, at NaN and at infinities are PyTorch's.
 
+#include <cmath>
+
 #include "ir/builder.h"
 
 namespace pipefit {
@@ -17,6 +19,11 @@ Tensor expm1(Tensor x);
 // "power" {exponent}: as C's pow, except that 0.5 and -0.5 are "sqrt" and "rsqrt".
 // "pow" (a, b): as C's pow.
 Tensor power(Tensor x, double exponent);
+
+// Whether a kernel may multiply instead, at the cost of a few roundings.
+inline bool is_small_whole(double exponent) {
+  return std::abs(exponent) <= 8 && exponent == std::floor(exponent);
+}
 
 // "abs", "minimum", "maximum": also of int64. NaN wins, and ties share the gradient.
 Tensor abs(Tensor x);

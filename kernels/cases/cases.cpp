@@ -14,6 +14,7 @@
 #include "ir/ops/view.h"
 #include "kernels/cases/attention_cases.h"
 #include "kernels/cases/image_cases.h"
+#include "kernels/cases/math_cases.h"
 #include "kernels/cases/recipes.h"
 
 namespace pipefit {
@@ -249,6 +250,7 @@ std::vector<OpCase> op_cases() {
   for (OpCase& op_case : cases::image_cases()) list.push_back(std::move(op_case));
   for (OpCase& op_case : cases::attention_cases()) list.push_back(std::move(op_case));
   for (OpCase& op_case : cases::sampling_cases()) list.push_back(std::move(op_case));
+  for (OpCase& op_case : cases::math_cases()) list.push_back(std::move(op_case));
   return list;
 }
 

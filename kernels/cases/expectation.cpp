@@ -7,6 +7,7 @@
 #include <deque>
 #include <limits>
 
+#include "ir/op.h"
 #include "kernels/cases/case_builder.h"
 #include "kernels/reference/kernels.h"
 
@@ -46,6 +47,14 @@ std::vector<HostTensor> run_in_float64(const KernelTable& kernels, HostCall call
 
 double finite_size(double value) { return std::isfinite(value) ? std::abs(value) : 0; }
 
+// An element-wise op sees on which side of a step, such as floor's, its inputs are without any
+// rounding. So a shake that crosses the step earns it no room.
+double movement(double value, double shaken, bool elementwise) {
+  constexpr double kLeastStep = 1e-3;
+  const double moved = finite_size(shaken - value);
+  return elementwise && moved > kLeastStep * std::abs(value) ? 0 : moved;
+}
+
 // A few shakes may miss an element by chance, so each also gets the median of those that moved.
 double typical(std::vector<double> movements) {
   std::erase(movements, 0);
@@ -68,6 +77,7 @@ bool is_close(double actual, double expected, double magnitude, DType dtype) {
 
 std::vector<Expectation> expectations_for(const HostCall& call) {
   const KernelTable kernels = reference_kernels();
+  const bool elementwise = find_op(call.spec.op).works_along == along_no_axis;
   std::vector<Expectation> expectations;
   for (HostTensor& values : run_in_float64(kernels, call, 0)) {
     std::vector<double> zeros(is_float(values.dtype()) ? values.count() : 0);
@@ -78,7 +88,7 @@ std::vector<Expectation> expectations_for(const HostCall& call) {
     for (size_t output = 0; output < shaken.size(); ++output) {
       auto& [values, magnitudes] = expectations[output];
       for (int64_t i = 0; i < std::ssize(magnitudes); ++i) {
-        magnitudes[i] += finite_size(shaken[output][i] - values[i]) / kShake;
+        magnitudes[i] += movement(values[i], shaken[output][i], elementwise) / kShake;
       }
     }
   }

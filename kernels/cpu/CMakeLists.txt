@@ -15,14 +15,18 @@ target_sources(pipefit_kernels PRIVATE
   embedding.cpp
   gemm.cpp
   grid_sample.cpp
+  indexing.cpp
+  integers.cpp
   kernels.cpp
   layer_norm.cpp
   matmul.cpp
+  movement.cpp
   patches.cpp
   pooling.cpp
   reducer.cpp
   reduction.cpp
   resize.cpp
+  softmax.cpp
   team.cpp
   update.cpp
   walk.cpp)

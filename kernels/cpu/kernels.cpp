@@ -12,14 +12,30 @@
 namespace pipefit {
 namespace {
 
+bool has(const KernelSpec& spec, DType dtype) {
+  const auto matches = [&](const TensorSpec& tensor) { return tensor.dtype == dtype; };
+  return std::ranges::any_of(spec.inputs, matches) || std::ranges::any_of(spec.outputs, matches);
+}
+
 bool is_worth_tuning(const KernelSpec& spec) {
-  const auto has = [&](DType dtype) {
-    const auto matches = [&](const TensorSpec& tensor) { return tensor.dtype == dtype; };
-    return std::ranges::any_of(spec.inputs, matches) || std::ranges::any_of(spec.outputs, matches);
-  };
   const auto is_empty = [](const TensorSpec& tensor) { return tensor.count() == 0; };
-  return has(DType::kFloat32) && !has(DType::kFloat64) &&
+  return !has(spec, DType::kFloat64) &&
          (spec.op == "concat" || std::ranges::none_of(spec.inputs, is_empty));
+}
+
+// Puts the families' kernels before those that the table has, for the calls that they `take`.
+void tune(KernelTable& table, std::span<std::vector<cpu::TunedOp> (*const)()> families,
+          bool (*take)(const KernelSpec&), int threads) {
+  for (const auto family : families) {
+    for (const cpu::TunedOp& tuned : family()) {
+      KernelMaker& maker = table.at(std::string(tuned.op));
+      maker = [tuned, take, threads, otherwise = maker](const KernelSpec& spec) {
+        const Kernel kernel =
+            is_worth_tuning(spec) && take(spec) ? tuned.make(spec, threads) : Kernel();
+        return kernel ? kernel : otherwise(spec);
+      };
+    }
+  }
 }
 
 }  // namespace
@@ -27,15 +43,13 @@ bool is_worth_tuning(const KernelSpec& spec) {
 KernelTable cpu_kernels(int threads) {
   if (threads < 1) fail("a CPU device needs at least one thread, not {}", threads);
   KernelTable table = reference_kernels();
-  for (const auto family : cpu::kTunedFamilies) {
-    for (const cpu::TunedOp& tuned : family()) {
-      KernelMaker& maker = table.at(std::string(tuned.op));
-      maker = [tuned, threads, reference = maker](const KernelSpec& spec) {
-        const Kernel kernel = is_worth_tuning(spec) ? tuned.make(spec, threads) : Kernel();
-        return kernel ? kernel : reference(spec);
-      };
-    }
-  }
+  tune(
+      table, cpu::kTunedFamilies, [](const KernelSpec& s) { return has(s, DType::kFloat32); },
+      threads);
+  tune(
+      table, cpu::kIntegerFamilies, [](const KernelSpec& s) { return !has(s, DType::kFloat32); },
+      threads);
+  tune(table, cpu::kAnyTypeFamilies, [](const KernelSpec&) { return true; }, threads);
   return table;
 }
 

@@ -25,6 +25,7 @@ struct GridLimits {
 };
 
 inline constexpr GridLimits kOnePart = {.parts = 1};
+inline constexpr GridLimits kWholeRows = {.parts = 1, .team = kMostBlockThreads};
 
 // As many parts as the least workspace holds, if each takes this much.
 GridLimits parts_in_workspace(Bytes per_part);

@@ -15,6 +15,8 @@ Grid grid_for(const Context& context, const Reduction& r, GridLimits limits) {
 }
 
 auto kernel_for(DType dtype, const Reduction& reduction) {
+  if (dtype == DType::kInt64)
+    return is_along_rows(reduction) ? reduce_rows_int64 : reduce_columns_int64;
   const bool single = dtype == DType::kFloat32;
   if (is_along_rows(reduction)) return single ? reduce_rows_float32 : reduce_rows_float64;
   return single ? reduce_columns_float32 : reduce_columns_float64;

@@ -1,7 +1,7 @@
 #include <functional>
 #include <numbers>
 
-#include "ir/ops/activation.h"
+#include "ir/ops/gelu_tanh.h"
 #include "kernels/reference/families.h"
 
 namespace pipefit::reference {

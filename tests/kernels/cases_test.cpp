@@ -109,7 +109,8 @@ TEST(Cases, Float32ReferenceAgreesWithFloat64) {
 
 TEST(Cases, CoverEveryOpAndEveryGradientRule) {
   std::set<const Op*> ran;
-  std::set<const Op*> differentiated = {&find_op("copy")};  // Its rule leaves no node to find.
+  // Their rules leave no node to find.
+  std::set<const Op*> differentiated = {&find_op("copy"), &find_op("detach")};
   for (const OpCase& op_case : op_cases()) {
     CaseGraph built;
     CaseBuilder builder(built, DType::kFloat32);

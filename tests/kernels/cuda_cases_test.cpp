@@ -86,10 +86,12 @@ TEST_P(CudaFloat64, AgreesWithTheReference) {
 
 INSTANTIATE_TEST_SUITE_P(
     Emulated, CudaFloat64,
-    testing::ValuesIn(cases_named({"fill_and_iota", "concat", "cast_to_float32", "cast_to_int64",
-                                   "scale", "div", "less", "where", "exp_extremes", "log_extremes",
-                                   "sqrt", "tanh", "erf", "relu", "gelu_tails", "sum", "sum_large",
-                                   "max_extremes", "sum_squares"})),
+    testing::ValuesIn(cases_named(
+        {"fill_and_iota", "concat", "cast_to_float32", "cast_to_int64", "scale",     "div",
+         "less",          "where",  "exp_extremes",    "log_extremes",  "sqrt",      "tanh",
+         "erf",           "relu",   "gelu_tails",      "sum",           "sum_large", "max_extremes",
+         "sum_squares",   "sin",    "power",           "pow",           "gelu_tanh", "softplus",
+         "clamp",         "size",   "gather",          "cumsum",        "argmax"})),
     case_name);
 
 class CudaFloat32Only : public CudaCases {};

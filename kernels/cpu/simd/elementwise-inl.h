@@ -2,6 +2,9 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <cmath>
+
+#include "ir/ops/gelu_tanh.h"
 #include "kernels/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -62,6 +65,72 @@ HWY_INLINE Floats sub(Floats a, Floats b) { return a - b; }
 HWY_INLINE Floats mul(Floats a, Floats b) { return a * b; }
 HWY_INLINE Floats div(Floats a, Floats b) { return a / b; }
 
+HWY_INLINE Floats rsqrt(Floats x) { return all(1) / hn::Sqrt(x); }
+HWY_INLINE Floats floor(Floats x) { return hn::Floor(x); }
+HWY_INLINE Floats round(Floats x) { return hn::Round(x); }
+HWY_INLINE Floats abs(Floats x) { return hn::Abs(x); }
+
+HWY_INLINE Floats sign(Floats x) {
+  return hn::IfThenElseZero(hn::Abs(x) > all(0), hn::CopySign(all(1), x));
+}
+
+HWY_INLINE Floats minimum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b);
+}
+
+HWY_INLINE Floats maximum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b);
+}
+
+// The quotient undoes the rounding of 1 + x (Kahan's trick).
+HWY_INLINE Floats log1p(Floats x) {
+  const Floats u = x + all(1);
+  return hn::IfThenElse(hn::Or(u == all(1), u == all(kInfinity)), x, log(u) * (x / (u - all(1))));
+}
+
+HWY_INLINE Floats expm1(Floats x) {
+  return hn::IfThenElse(hn::Abs(x) < all(1), hn::Expm1(kFloats, x), exp(x) - all(1));
+}
+
+// Highway's hold up to 39,000, and the C library takes the lanes beyond.
+template <bool Sine>
+HWY_INLINE Floats wave(Floats x) {
+  constexpr float kReach = 39000;
+  const Floats y = Sine ? hn::Sin(kFloats, x) : hn::Cos(kFloats, x);
+  if (hn::AllTrue(kFloats, hn::Abs(x) < all(kReach))) return y;
+  float angles[kLanes], results[kLanes];
+  hn::StoreU(x, kFloats, angles);
+  hn::StoreU(y, kFloats, results);
+  for (int64_t i = 0; i < kLanes; ++i) {
+    if (std::abs(angles[i]) < kReach) continue;
+    results[i] = Sine ? std::sin(angles[i]) : std::cos(angles[i]);
+  }
+  return hn::LoadU(kFloats, results);
+}
+
+HWY_INLINE Floats sigmoid(Floats x) { return all(1) / (all(1) + exp(hn::Neg(x))); }
+HWY_INLINE Floats sigmoid_backward(Floats dy, Floats y) { return dy * (y * (all(1) - y)); }
+HWY_INLINE Floats tanh_backward(Floats dy, Floats y) { return dy * hn::NegMulAdd(y, y, all(1)); }
+
+// The slope of x * s(u), given du/dx.
+HWY_INLINE Floats gated_slope(Floats x, Floats u, Floats du) {
+  const Floats gate = sigmoid(u);
+  return hn::MulAdd(x * gate * (all(1) - gate), du, gate);
+}
+
+HWY_INLINE Floats silu(Floats x) { return x * sigmoid(x); }
+HWY_INLINE Floats silu_backward(Floats dy, Floats x) { return dy * gated_slope(x, x, all(1)); }
+
+HWY_INLINE Floats gelu_gate(Floats x) { return x * polynomial(x * x, kGeluCubic, kGeluLinear); }
+HWY_INLINE Floats gelu_tanh(Floats x) { return x * sigmoid(gelu_gate(x)); }
+
+HWY_INLINE Floats gelu_tanh_backward(Floats dy, Floats x) {
+  return dy * gated_slope(x, gelu_gate(x), polynomial(x * x, 3 * kGeluCubic, kGeluLinear));
+}
+
+HWY_INLINE Floats softplus(Floats x) { return relu(x) + log1p(bounded_exp(hn::Neg(hn::Abs(x)))); }
+HWY_INLINE Floats softplus_backward(Floats dy, Floats y) { return hn::Neg(dy * expm1(hn::Neg(y))); }
+
 template <Floats (*Function)(Floats)>
 void unary(float* y, const float* x, const float* /*unused*/, int64_t count) {
   for_each_vector({0, count}, [&](auto at) HWY_ATTR { at.store(y, Function(at.load(x))); });
@@ -83,6 +152,26 @@ inline constexpr NamedMap kMaps[] = {
     {"sqrt", unary<sqrt>},
     {"tanh", unary<tanh>},
     {"erf", unary<erf>},
+    {"sin", unary<wave<true>>},
+    {"cos", unary<wave<false>>},
+    {"rsqrt", unary<rsqrt>},
+    {"log1p", unary<log1p>},
+    {"expm1", unary<expm1>},
+    {"floor", unary<floor>},
+    {"round", unary<round>},
+    {"sign", unary<sign>},
+    {"abs", unary<abs>},
+    {"minimum", binary<minimum>},
+    {"maximum", binary<maximum>},
+    {"sigmoid", unary<sigmoid>},
+    {"sigmoid_backward", binary<sigmoid_backward>},
+    {"tanh_backward", binary<tanh_backward>},
+    {"silu", unary<silu>},
+    {"silu_backward", binary<silu_backward>},
+    {"gelu_tanh", unary<gelu_tanh>},
+    {"gelu_tanh_backward", binary<gelu_tanh_backward>},
+    {"softplus", unary<softplus>},
+    {"softplus_backward", binary<softplus_backward>},
     {"relu", unary<relu>},
     {"relu_backward", binary<relu_backward>},
     {"gelu", unary<gelu>},
@@ -92,6 +181,39 @@ inline constexpr NamedMap kMaps[] = {
 inline void scale(float* y, const float* x, int64_t count, float factor, float shift) {
   for_each_vector({0, count}, [&](auto at) HWY_ATTR {
     at.store(y, hn::MulAdd(at.load(x), all(factor), all(shift)));
+  });
+}
+
+inline void whole_power(float* y, const float* x, int64_t count, int exponent) {
+  for_each_vector({0, count}, [&](auto at) HWY_ATTR {
+    const Floats base = exponent < 0 ? all(1) / at.load(x) : at.load(x);
+    Floats product = all(1);
+    for (int left = std::abs(exponent); left > 0; --left) product = product * base;
+    at.store(y, product);
+  });
+}
+
+// x where `sign` is positive, and else x * slope.
+inline void leak(float* y, const float* x, const float* sign, int64_t count, float slope) {
+  for_each_vector({0, count}, [&](auto at) HWY_ATTR {
+    at.store(y, at.load(x) * hn::IfThenElse(at.load(sign) > all(0), all(1), all(slope)));
+  });
+}
+
+inline void clamp(float* y, const float* x, int64_t count, Bounds bounds) {
+  for_each_vector({0, count}, [&](auto at) HWY_ATTR {
+    at.store(y, minimum(maximum(at.load(x), all(bounds.low)), all(bounds.high)));
+  });
+}
+
+inline void clamp_backward(float* dx, const float* dy, const float* v, int64_t count,
+                           Bounds bounds) {
+  const Floats low = all(bounds.low), high = all(bounds.high);
+  for_each_vector({0, count}, [&](auto at) HWY_ATTR {
+    const Floats value = at.load(v);
+    const auto inside =
+        bounds.closed ? hn::And(low <= value, value <= high) : hn::And(low < value, value < high);
+    at.store(dx, hn::IfThenElseZero(inside, at.load(dy)));
   });
 }
 

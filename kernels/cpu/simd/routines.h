@@ -34,6 +34,12 @@ struct RowStatistics {
   float mean, rstd;
 };
 
+// Of "clamp".
+struct Bounds {
+  float low, high;
+  bool closed;
+};
+
 // exp(largest) * sum is the sum of exp(x).
 struct ExpSum {
   float largest, sum;
@@ -60,6 +66,10 @@ struct Routines {
 
   std::span<const NamedMap> maps;
   void (*scale)(float* y, const float* x, int64_t count, float factor, float shift);
+  void (*whole_power)(float* y, const float* x, int64_t count, int exponent);
+  void (*leak)(float* y, const float* x, const float* sign, int64_t count, float slope);
+  void (*clamp)(float* y, const float* x, int64_t count, Bounds bounds);
+  void (*clamp_backward)(float* dx, const float* dy, const float* v, int64_t count, Bounds bounds);
   void (*dropout)(float* y, const float* x, int64_t count, const Mask& mask);
 
   Fold sum, max, sum_squares;
@@ -68,8 +78,15 @@ struct Routines {
                               int64_t width, float epsilon);
   void (*layer_norm_backward)(float* dx, const float* dy, const float* x, const float* weight,
                               int64_t width, RowStatistics row);
+  float (*rms_norm)(float* y, const float* x, const float* weight, int64_t width, float epsilon);
+  void (*rms_norm_backward)(float* dx, const float* dy, const float* x, const float* weight,
+                            int64_t width, RowStatistics row);
   void (*add_weight_gradient)(float* sums, const float* dy, const float* x, int64_t width,
                               RowStatistics row);
+
+  void (*softmax)(float* y, const float* x, int64_t width, bool safe);
+  void (*log_softmax)(float* y, const float* x, int64_t width);
+  Map softmax_backward, log_softmax_backward;  // Of one row.
 
   ExpSum (*sum_exp)(const float* x, int64_t count);
   void (*scaled_exp)(float* y, const float* x, int64_t count, float shift, float factor);

@@ -1,4 +1,4 @@
-// Work on rows: reductions, layer norm and the parts of a softmax.
+// Work on rows: reductions, norms and softmax.
 
 #include <cmath>
 
@@ -54,11 +54,20 @@ inline RowStatistics layer_norm(float* y, const float* x, const float* weight, c
   return row;
 }
 
-inline void layer_norm_backward(float* dx, const float* dy, const float* x, const float* weight,
-                                int64_t width, RowStatistics row) {
+// Gives the row's rstd.
+inline float rms_norm(float* y, const float* x, const float* weight, int64_t width, float epsilon) {
+  const float rstd = 1 / std::sqrt(fold_along<Adding, square>(x, width) / width + epsilon);
+  for_each_vector({0, width},
+                  [&](auto at) HWY_ATTR { at.store(y, at.load(x) * all(rstd) * at.load(weight)); });
+  return rstd;
+}
+
+template <bool Centred>
+void norm_backward(float* dx, const float* dy, const float* x, const float* weight, int64_t width,
+                   RowStatistics row) {
   const auto n = [&](auto at) HWY_ATTR { return normalised(at.load(x), row); };
   const auto dn = [&](auto at) HWY_ATTR { return at.load(dy) * at.load(weight); };
-  const Floats mean = all(fold<Adding>(width, dn) / width);
+  const Floats mean = all(Centred ? fold<Adding>(width, dn) / width : 0);
   const Floats slope =
       all(fold<Adding>(width, [&](auto at) HWY_ATTR { return dn(at) * n(at); }) / width);
   for_each_vector({0, width}, [&](auto at) HWY_ATTR {
@@ -70,6 +79,44 @@ inline void add_weight_gradient(float* sums, const float* dy, const float* x, in
                                 RowStatistics row) {
   for_each_vector({0, width}, [&](auto at) HWY_ATTR {
     at.store(sums, hn::MulAdd(at.load(dy), normalised(at.load(x), row), at.load(sums)));
+  });
+}
+
+inline void softmax(float* y, const float* x, int64_t width, bool safe) {
+  const Floats largest = all(fold_along<Largest, itself>(x, width));
+  if (safe && hn::GetLane(largest) == -kInfinity &&
+      !std::isnan(fold_along<LargestOrNan, itself>(x, width))) {
+    std::fill_n(y, width, 0);
+    return;
+  }
+  const float sum = fold<Adding>(width, [&](auto at) HWY_ATTR {
+    const Floats term = bounded_exp(at.load(x) - largest);
+    at.store(y, term);
+    return term;
+  });
+  const Floats factor = all(1 / sum);
+  for_each_vector({0, width}, [&](auto at) HWY_ATTR { at.store(y, at.load(y) * factor); });
+}
+
+inline void log_softmax(float* y, const float* x, int64_t width) {
+  const Floats largest = all(fold_along<Largest, itself>(x, width));
+  const auto shifted = [&](auto at) HWY_ATTR { return at.load(x) - largest; };
+  const Floats excess = all(
+      std::log(fold<Adding>(width, [&](auto at) HWY_ATTR { return bounded_exp(shifted(at)); })));
+  for_each_vector({0, width}, [&](auto at) HWY_ATTR { at.store(y, shifted(at) - excess); });
+}
+
+inline void softmax_backward(float* dx, const float* dy, const float* y, int64_t width) {
+  const Floats mean =
+      all(fold<Adding>(width, [&](auto at) HWY_ATTR { return at.load(dy) * at.load(y); }));
+  for_each_vector({0, width},
+                  [&](auto at) HWY_ATTR { at.store(dx, at.load(y) * (at.load(dy) - mean)); });
+}
+
+inline void log_softmax_backward(float* dx, const float* dy, const float* y, int64_t width) {
+  const Floats sum = all(fold_along<Adding, itself>(dy, width));
+  for_each_vector({0, width}, [&](auto at) HWY_ATTR {
+    at.store(dx, hn::NegMulAdd(bounded_exp(at.load(y)), sum, at.load(dy)));
   });
 }
 

@@ -1,36 +1,18 @@
 #include "kernels/cuda/device/map.h"
-#include "kernels/cuda/device/packs.cuh"
+#include "kernels/cuda/device/map_functions.cuh"
 
 namespace pipefit::cuda {
 namespace {
 
-// Integers wrap around.
-template <class T>
-__device__ T wrapping(T value) {
-  return value;
-}
-__device__ uint64_t wrapping(int64_t value) { return value; }
-
 // Out of range saturates, and NaN becomes 0.
 template <class T>
 __device__ int64_t to_integer(T value) {
-  constexpr int64_t kLargest = 0x7fffffffffffffff;
   constexpr T kBound = 0x1p63;
-  if (value >= kBound) return kLargest;
-  if (value < -kBound) return -kLargest - 1;
+  if (value >= kBound) return kLargestInteger;
+  if (value < -kBound) return lowest<int64_t>();
   return isnan(value) ? 0 : static_cast<int64_t>(value);
 }
 __device__ int64_t to_integer(int64_t value) { return value; }
-
-template <class T>
-__device__ T normal_distribution(T x) {
-  return erfc(x * T(-0.70710678118654752440)) / 2;
-}
-
-template <class T>
-__device__ T normal_density(T x) {
-  return exp(-x * x / 2) * T(0.39894228040143267794);
-}
 
 // Where a thread's pack lies.
 struct Place {
@@ -107,71 +89,7 @@ struct Elements {
   }
 };
 
-// The functions that only floats have.
-template <class T, int N>
-__device__ Pack<T, N> compute_own(const Map& map, int64_t, Pack<T, N> a, Pack<T, N> b) {
-  using F = MapFunction;
-  const auto factor = static_cast<T>(map.factor), shift = static_cast<T>(map.shift);
-  switch (map.function) {
-    case F::kScale:
-      return each([=](T x) { return x * factor + shift; }, a);
-    case F::kDiv:
-      return each([](T x, T y) { return x / y; }, a, b);
-    case F::kExp:
-      return each([](T x) { return exp(x); }, a);
-    case F::kLog:
-      return each([](T x) { return log(x); }, a);
-    case F::kSqrt:
-      return each([](T x) { return sqrt(x); }, a);
-    case F::kTanh:
-      return each([](T x) { return tanh(x); }, a);
-    case F::kErf:
-      return each([](T x) { return erf(x); }, a);
-    case F::kRelu:
-      return each([](T x) { return x < 0 ? 0 : x; }, a);
-    case F::kReluBackward:
-      return each([](T dy, T y) { return y > 0 ? dy : 0; }, a, b);
-    case F::kGelu:
-      return each([](T x) { return x * normal_distribution(x); }, a);
-    case F::kGeluBackward:
-      return each([](T dy, T x) { return dy * (normal_distribution(x) + x * normal_density(x)); },
-                  a, b);
-    default:  // kFill
-      return each([=](T) { return shift; }, a);
-  }
-}
-
-// The one that only integers have: kIota.
-__device__ Pack<int64_t, 1> compute_own(const Map&, int64_t column, Pack<int64_t, 1>,
-                                        Pack<int64_t, 1>) {
-  return {{column}};
-}
-
-template <class T, int N>
-__device__ Pack<T, N> compute(const Map& map, int64_t column, Pack<T, N> a, Pack<T, N> b,
-                              Pack<T, N> c) {
-  using F = MapFunction;
-  switch (map.function) {
-    case F::kCopy:
-      return a;
-    case F::kAdd:
-      return each([](T x, T y) { return wrapping(x) + wrapping(y); }, a, b);
-    case F::kSub:
-      return each([](T x, T y) { return wrapping(x) - wrapping(y); }, a, b);
-    case F::kMul:
-      return each([](T x, T y) { return wrapping(x) * wrapping(y); }, a, b);
-    case F::kLess:
-      return each([](T x, T y) { return x < y; }, a, b);
-    case F::kEqual:
-      return each([](T x, T y) { return x == y; }, a, b);
-    case F::kWhere:
-      return each([](T condition, T x, T y) { return condition != 0 ? x : y; }, a, b, c);
-    default:
-      return compute_own(map, column, a, b);
-  }
-}
-
-template <class T, int N>
+template <class T, int N, bool Costly = false>
 __device__ void run(const Map& map) {
   for_each_index(flat_share(map.packs), [&](int64_t pack) {
     const Place place = locate<N>(map, pack);
@@ -183,7 +101,12 @@ __device__ void run(const Map& map) {
     const auto input = [&](int i) {
       return i < map.arity ? elements(i).load(map.inputs[i], map.storage[i]) : Pack<T, N>{};
     };
-    const Pack<T, N> result = compute(map, place.column, input(0), input(1), input(2));
+    Pack<T, N> result;
+    if constexpr (Costly) {
+      result = compute_costly(map, input(0), input(1));
+    } else {
+      result = compute(map, place.column, input(0), input(1), input(2));
+    }
     elements(Map::kOutput).store(map.output, map.storage[Map::kOutput], result);
   });
 }
@@ -193,5 +116,7 @@ __device__ void run(const Map& map) {
 __global__ void map_float32(Map map) { run<float, kPackSize>(map); }
 __global__ void map_float64(Map map) { run<double, 1>(map); }
 __global__ void map_int64(Map map) { run<int64_t, 1>(map); }
+__global__ void map_costly_float32(Map map) { run<float, 1, true>(map); }
+__global__ void map_costly_float64(Map map) { run<double, 1, true>(map); }
 
 }  // namespace pipefit::cuda

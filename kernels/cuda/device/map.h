@@ -1,6 +1,6 @@
 #pragma once
 
-// The one kernel behind element-wise ops, fill, iota and concat. The function is chosen at run
+// The kernel behind element-wise ops, fill, iota and concat. The function is chosen at run
 // time, which costs nothing next to the memory traffic, since all threads choose alike.
 
 #include "kernels/cuda/device/common.h"
@@ -16,8 +16,12 @@ enum class MapFunction {
   kLess,
   kEqual,
   kWhere,
+  kAbs,
+  kMinimum,
+  kMaximum,
   // Of int64.
   kIota,
+  kFloorDiv,
   // Of floats.
   kFill,
   kScale,
@@ -31,9 +35,32 @@ enum class MapFunction {
   kReluBackward,
   kGelu,
   kGeluBackward,
+  kRsqrt,
+  kLog1p,
+  kExpm1,
+  kFloor,
+  kRound,
+  kSign,
+  kWholePower,
+  kSigmoid,
+  kSigmoidBackward,
+  kTanhBackward,
+  kSilu,
+  kSiluBackward,
+  kGeluTanh,
+  kGeluTanhBackward,
+  kSoftplus,
+  kSoftplusBackward,
+  kLeakyRelu,
+  kLeakyReluBackward,
+  kClamp,
+  kClampBackward,
+  // Of floats, and costly, from here on.
+  kSin,
+  kCos,
+  kPower,
+  kPow,
 };
-
-enum class Storage { kFloat32, kFloat64, kInt64, kBool };
 
 // A thread takes one pack of neighbours along the column axis.
 struct Map {
@@ -48,7 +75,10 @@ struct Map {
   };
 
   MapFunction function;
-  double factor, shift;  // Of kScale. The shift is also kFill's value.
+  double factor, shift;  // Of kScale. The factor is also a slope, and the shift kFill's value.
+  double exponent;
+  double low, high;
+  bool closed;
   int arity;
   const void* inputs[kMostInputs];
   void* output;
@@ -65,5 +95,9 @@ struct Map {
 __global__ void map_float32(Map map);
 __global__ void map_float64(Map map);
 __global__ void map_int64(Map map);
+
+// The same for the costly functions, whose registers would slow all others. Packs are of one.
+__global__ void map_costly_float32(Map map);
+__global__ void map_costly_float64(Map map);
 
 }  // namespace pipefit::cuda

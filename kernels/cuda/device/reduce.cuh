@@ -3,6 +3,8 @@
 // Reductions among threads. The order of the terms depends only on the shape of the block, so the
 // bits repeat, and every thread that takes part gets the result.
 
+#include <cstdint>
+
 namespace pipefit::cuda {
 
 constexpr unsigned kWarpSize = 32;
@@ -10,20 +12,52 @@ constexpr unsigned kAllLanes = 0xffffffffU;
 
 __device__ inline float infinity() { return __int_as_float(0x7f800000); }
 
+constexpr int64_t kLargestInteger = 0x7fffffffffffffff;
+
+// What no value of the type is below.
+template <class T>
+__device__ T lowest() {
+  return -infinity();
+}
+template <>
+__device__ inline int64_t lowest() {
+  return -kLargestInteger - 1;
+}
+
+template <class T>
+__device__ bool is_nan(T x) {
+  return isnan(x);
+}
+__device__ inline bool is_nan(int64_t) { return false; }
+
+// Arithmetic on the results wraps around, if they are integers.
+template <class T>
+__device__ T wrapping(T value) {
+  return value;
+}
+__device__ inline uint64_t wrapping(int64_t value) { return value; }
+
 struct Sum {
   __device__ static float identity() { return 0; }
   template <class T>
   __device__ T operator()(T a, T b) const {
-    return a + b;
+    return wrapping(a) + wrapping(b);
   }
 };
 
-// NaN if either is.
+// Both give NaN if either input is.
 struct Max {
   __device__ static float identity() { return -infinity(); }
   template <class T>
   __device__ T operator()(T a, T b) const {
-    return a > b || isnan(a) ? a : b;
+    return a > b || is_nan(a) ? a : b;
+  }
+};
+
+struct Min {
+  template <class T>
+  __device__ T operator()(T a, T b) const {
+    return a < b || is_nan(a) ? a : b;
   }
 };
 

@@ -6,25 +6,20 @@ namespace pipefit::cuda {
 namespace {
 
 // One kernel serves every kind, since the choice hides behind the memory traffic.
+template <class T>
 struct Reducer {
   Reduction::Kind kind;
 
-  __device__ float identity() const {
-    return kind == Reduction::Kind::kMax ? Max::identity() : Sum::identity();
-  }
-  template <class T>
-  __device__ T term(T x) const {
-    return kind == Reduction::Kind::kSumOfSquares ? x * x : x;
-  }
-  template <class T>
+  __device__ T identity() const { return kind == Reduction::Kind::kMax ? lowest<T>() : 0; }
+  __device__ T term(T x) const { return kind == Reduction::Kind::kSumOfSquares ? x * x : x; }
   __device__ T operator()(T a, T b) const {
-    return kind == Reduction::Kind::kMax ? Max()(a, b) : a + b;
+    return kind == Reduction::Kind::kMax ? Max()(a, b) : Sum()(a, b);
   }
 };
 
 template <class T>
 __device__ void along_rows(const Reduction& p) {
-  const Reducer reducer = {p.kind};
+  const Reducer<T> reducer = {p.kind};
   for_each_row(p.results, [&](Row row) {
     T total = reducer.identity();
     const auto add = [&](T x) { total = reducer(total, reducer.term(x)); };
@@ -38,7 +33,7 @@ __device__ void along_rows(const Reduction& p) {
 
 template <class T>
 __device__ void along_columns(const Reduction& p) {
-  const Reducer reducer = {p.kind};
+  const Reducer<T> reducer = {p.kind};
   const int64_t inner = p.inner.value;
   const auto terms_of = [&](int64_t column) {
     const Division place = divide(column, p.inner);
@@ -52,7 +47,9 @@ __device__ void along_columns(const Reduction& p) {
 
 __global__ void reduce_rows_float32(Reduction p) { along_rows<float>(p); }
 __global__ void reduce_rows_float64(Reduction p) { along_rows<double>(p); }
+__global__ void reduce_rows_int64(Reduction p) { along_rows<int64_t>(p); }
 __global__ void reduce_columns_float32(Reduction p) { along_columns<float>(p); }
 __global__ void reduce_columns_float64(Reduction p) { along_columns<double>(p); }
+__global__ void reduce_columns_int64(Reduction p) { along_columns<int64_t>(p); }
 
 }  // namespace pipefit::cuda

@@ -19,9 +19,11 @@ struct Reduction {
 // Row grids, for an inner size of 1. y is [results, parts].
 __global__ void reduce_rows_float32(Reduction p);
 __global__ void reduce_rows_float64(Reduction p);
+__global__ void reduce_rows_int64(Reduction p);
 
 // Column grids. y is [parts, results].
 __global__ void reduce_columns_float32(Reduction p);
 __global__ void reduce_columns_float64(Reduction p);
+__global__ void reduce_columns_int64(Reduction p);
 
 }  // namespace pipefit::cuda
