@@ -5,6 +5,7 @@ pipefit_library(launch
     doctor/doctor_command.cpp
     evaluation.cpp
     feed.cpp
+    eval_command.cpp
     gpus.cpp
     host.cpp
     job_options.cpp
@@ -16,6 +17,7 @@ pipefit_library(launch
     rank_run.cpp
     ranks.cpp
     request.cpp
+    run_paths.cpp
     station.cpp
     train_command.cpp
     trainer.cpp

@@ -29,17 +29,19 @@ Seconds median(std::vector<Seconds> times) {
 
 Measurement measure(const Request& request, const Dataset& data, int64_t steps, World& world) {
   const Job& job = request.job();
-  RankRun rank(request, data, {data.size(), job.batch, job.seed, false}, world);
+  RankRun rank(request, {&data, {data.size(), job.batch, job.seed, false}}, world);
   rank.start();
   std::vector<Seconds> times;
   Seconds in_kernels = 0;
-  for (int64_t number = 1; rank.trainer() && number <= kWarmUpSteps + steps; ++number) {
-    const RankRun::Step step =
-        rank.step(number, job.learning_rate.at(number, kWarmUpSteps + steps));
-    if (number <= kWarmUpSteps) continue;
-    times.push_back(step.seconds);
-    in_kernels += step.result.kernel_seconds;
-  }
+  rank.work([&] {
+    for (int64_t number = 1; number <= kWarmUpSteps + steps; ++number) {
+      const RankRun::Step step =
+          rank.step(number, job.learning_rate.at(number, kWarmUpSteps + steps));
+      if (number <= kWarmUpSteps) continue;
+      times.push_back(step.seconds);
+      in_kernels += step.result.kernel_seconds;
+    }
+  });
   const auto busy = gather_numbers(
       world, times.empty() ? 0 : in_kernels / std::reduce(times.begin(), times.end()));
   return {rank.report(), gather_numbers(world, times.empty() ? 0 : median(times))[rank.reporter()],

@@ -12,6 +12,8 @@ enum class Format { kText, kJson };
 
 ExitStatus plan_command(const JobOptions& options, Format format, World& processes);
 ExitStatus train_command(const JobOptions& options, const RunOptions& run, World& processes);
+ExitStatus eval_command(const JobOptions& options, const RunOptions& run, Format format,
+                        World& processes);
 ExitStatus doctor_command(Format format, World& processes);
 ExitStatus bench_command(const JobOptions& options, int64_t steps, Format format, World& processes);
 

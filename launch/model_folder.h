@@ -64,8 +64,8 @@ class PendingFolder {
   PendingFolder(std::string folder, const Model& model, const std::string& graph_json,
                 const WeightSource* constants, const WeightsLayout* state);
 
-  // Also removes those files of an older model that nothing replaces. There is no moment at which
-  // one model's graph lies beside another's weights.
+  // With a graph, it also removes the older weights and constants that nothing replaces. At no
+  // moment does one model's graph lie beside another's weights.
   void publish();
 
  private:

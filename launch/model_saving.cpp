@@ -115,11 +115,15 @@ void PendingFolder::publish() {
   const auto replace = [&](const char* name, std::optional<PendingWeights>& pending) {
     pending ? pending->publish() : remove_file(path / name);
   };
+  if (!graph_) {
+    replace(kStateFile, state_);
+    return;
+  }
   // Without its graph the folder is no model, so a crash in between cannot leave a wrong one.
-  if (!graph_ || !holds(path / kGraphFile, graph_json_)) remove_file(path / kGraphFile);
+  if (!holds(path / kGraphFile, graph_json_)) remove_file(path / kGraphFile);
   replace(kStateFile, state_);
   replace(kConstantsFile, constants_);
-  replace(kGraphFile, graph_);
+  graph_->publish();
 }
 
 void save_model_folder(const std::string& folder, const Model& model, const WeightSource* source) {

@@ -32,6 +32,8 @@ struct RunOptions {
   bool shuffle = true;
   std::optional<int64_t> steps;
   std::optional<int64_t> epochs;
+  std::string eval_data;
+  std::optional<int64_t> eval_every;
   std::string log;
   std::string out;
 };

@@ -1,10 +1,12 @@
 #include "launch/output.h"
 
 #include <cerrno>
+#include <cmath>
 #include <cstring>
 #include <filesystem>
 
 #include "ir/error.h"
+#include "ir/text.h"
 
 namespace pipefit {
 namespace {
@@ -20,6 +22,21 @@ void print_result(std::string_view text) {
 }
 
 void print_note(std::string_view text) { write_now(stderr, text); }
+
+std::string evaluation_text(const EvaluationResult& result) {
+  return fmt::format(
+      "loss {:.4f}, {}{}", result.loss,
+      result.accuracy ? fmt::format("accuracy {:.2f}%, ", 100 * *result.accuracy) : "",
+      counted(result.examples, "example"));
+}
+
+std::string evaluation_json(const EvaluationResult& result) {
+  const auto number = [](double value) -> std::string {
+    return std::isfinite(value) ? fmt::format("{}", value) : "null";
+  };
+  return fmt::format(R"({{"loss": {}, "accuracy": {}, "examples": {}}})", number(result.loss),
+                     number(result.accuracy.value_or(NAN)), result.examples);
+}
 
 LogFile::LogFile(std::string path) : path_(std::move(path)) {
   std::error_code seen_by_fopen;

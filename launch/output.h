@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "launch/evaluation.h"
+
 namespace pipefit {
 
 // To stdout, at once. Throws if it cannot be written.
@@ -12,6 +14,12 @@ void print_result(std::string_view text);
 
 // To stderr. Training does not stop for a terminal that has gone.
 void print_note(std::string_view text);
+
+// "loss 0.3012, accuracy 89.12%, 10,000 examples"
+std::string evaluation_text(const EvaluationResult& result);
+
+// One object. An accuracy that the model lacks is null, as is a loss that is not finite.
+std::string evaluation_json(const EvaluationResult& result);
 
 // A text file that is complete up to its last line, whenever the run ends.
 class LogFile {

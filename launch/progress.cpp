@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <string_view>
+#include <utility>
 
 namespace pipefit {
 namespace {
@@ -57,14 +58,20 @@ std::string Progress::after_step(double loss, int64_t examples, Seconds seconds)
   unshown_ = 0;
 
   const Seconds left = (total_steps_ - step_) * recent_seconds_ / recent_steps_;
-  const std::string facts = fmt::format(
-      "step {:>{}}/{}  loss {:.4f}  {} examples/s  {}", step_, std::to_string(total_steps_).size(),
-      total_steps_, loss, format_rate(recent_examples_ / recent_seconds_),
-      step_ == total_steps_ ? "done" : format_seconds(left) + " left");
+  const std::string facts =
+      fmt::format("{} {:>{}}/{}  loss {:.4f}  {} examples/s  {}", unit_, step_,
+                  std::to_string(total_steps_).size(), total_steps_, loss,
+                  format_rate(recent_examples_ / recent_seconds_),
+                  step_ == total_steps_ ? "done" : format_seconds(left) + " left");
   if (columns_ == 0) return facts + "\n";
   // mpirun passes on only whole lines, so each one ends, and the next goes back up to replace it.
-  return fmt::format("{}\r{}\033[K\n", step_ == 1 ? "" : "\033[A",
+  return fmt::format("{}\r{}\033[K\n", std::exchange(bar_is_last_, true) ? "\033[A" : "",
                      with_bar(facts).substr(0, columns_ - 1));
+}
+
+std::string Progress::aside(const std::string& line) {
+  bar_is_last_ = false;
+  return line + "\n";
 }
 
 std::string Progress::with_bar(const std::string& facts) const {

@@ -13,16 +13,22 @@ int terminal_columns();
 // The text that shows a run's progress: a bar that redraws itself on a terminal, or plain lines.
 class Progress {
  public:
-  Progress(int64_t total_steps, int columns) : total_steps_(total_steps), columns_(columns) {}
+  Progress(int64_t total_steps, int columns, const char* unit = "step")
+      : total_steps_(total_steps), columns_(columns), unit_(unit) {}
 
   // What to print after a step. Quick steps are not all shown, but the first and last are.
   std::string after_step(double loss, int64_t examples, Seconds seconds);
+
+  // What to print for a line that is to stay.
+  std::string aside(const std::string& line);
 
  private:
   std::string with_bar(const std::string& facts) const;
 
   int64_t total_steps_;
   int columns_;
+  const char* unit_;
+  bool bar_is_last_ = false;
   int64_t step_ = 0;
   Seconds unshown_ = 0;
   // Sums that forget old steps.

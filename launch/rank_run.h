@@ -8,15 +8,30 @@
 
 namespace pipefit {
 
-// One rank's way through the steps of a job, on a dataset. Every rank makes one and starts it at
-// the same time, also those that the plan leaves idle. Those two calls throw AgreedError.
+// What a run reads. It has data to train on, to evaluate on, or both.
+struct RunData {
+  const Dataset* training = nullptr;
+  Order order;  // Of the training data.
+  const Dataset* evaluation = nullptr;
+};
+
+// One rank's way through the steps of a job. Every rank makes one at the same time, also those that
+// the plan leaves idle, and likewise calls start(), check_evaluation_data() and work(). Those throw
+// AgreedError.
 class RankRun {
  public:
   // Plans. If the job does not fit, the error is the report.
-  RankRun(const Request& request, const Dataset& data, const Order& order, World& world);
+  RankRun(const Request& request, const RunData& data, World& world);
 
-  // Takes the device's memory, and makes the weights.
+  // Reads a share of the evaluation data, so that a bad record does not cost a run.
+  void check_evaluation_data();
+
+  // Takes the device's memory, and reads or makes the weights.
   void start();
+
+  // Runs `task` on the ranks in use, while idle ones wait. An AgreedError from it must be one that
+  // all ranks in use meet at the same point; then the idle ones throw it too.
+  void work(const std::function<void()>& task);
 
   const Report& report() const { return station_.report; }
 
@@ -31,16 +46,21 @@ class RankRun {
     Seconds seconds = 0;
   };
 
-  // Not on an idle rank.
+  // These two are for a task of work().
   Step step(int64_t number, double learning_rate);
 
+  // Goes once through the evaluation data. `after_batch` gets the loss so far.
+  EvaluationResult evaluate(const std::function<void(const Step&)>& after_batch = {});
+
  private:
-  const Dataset& data_;
-  Order order_;
+  Batch checked(Feed& feed, int64_t number, std::string_view name) const;
+
+  const Request& request_;
+  RunData data_;
   World& world_;
   Station station_;
   std::optional<Trainer> trainer_;
-  std::optional<Feed> feed_;
+  std::optional<Feed> training_feed_, evaluation_feed_;
 };
 
 }  // namespace pipefit

@@ -9,7 +9,6 @@
 #include "launch/job_options.h"
 #include "launch/output.h"
 #include "launch/ranks.h"
-#include "models/builtin.h"
 #include "partition/device_list.h"
 #include "runtime/gpu.h"
 
@@ -86,9 +85,19 @@ Host host_of_rank_zero(World& processes, int threads) {
 }  // namespace
 
 Request read_request(const JobOptions& options, Intent intent, World& processes) {
-  Model model;
-  together(processes, [&] { model = make_builtin(options.model); });
-  return read_request(std::move(model), options, intent, processes);
+  OpenedModel opened;
+  together(processes, [&] { opened = open_model(options.model); });
+  require_same(processes, "its graph.json", opened.origin.graph_json);
+  if (processes.rank() == 0) print_note(opened.note);
+  Request request = read_request(std::move(opened.model), options, intent, processes);
+  request.origin = std::move(opened.origin);
+  if (intent == Intent::kPlanOnly) return request;
+
+  together(processes,
+           [&] { request.weights = open_weights(request.model, request.origin, options.weights); });
+  require_same(processes, "its weights", request.weights.source->account());
+  if (processes.rank() == 0) print_note(request.weights.note);
+  return request;
 }
 
 Request read_request(Model model, const JobOptions& options, Intent intent, World& processes) {
@@ -98,7 +107,9 @@ Request read_request(Model model, const JobOptions& options, Intent intent, Worl
   together(processes, [&] {
     freeze(request.model, options.frozen);
     question.job = complete_job(options, request.model);
-    request.training = differentiate(request.model);
+    request.sizes.emplace(request.model, question.job);
+    request.training =
+        intent == Intent::kEvaluate ? evaluation_only(request.model) : differentiate(request.model);
     if (lower_case(options.devices) == "auto") {
       find_devices(request, processes);
     } else {

@@ -1,12 +1,14 @@
 #pragma once
 
+#include "ir/sizes.h"
+#include "launch/model_folder.h"
 #include "launch/options.h"
 #include "partition/report/report.h"
 #include "runtime/transport/world.h"
 
 namespace pipefit {
 
-enum class Intent { kPlanOnly, kRun };
+enum class Intent { kPlanOnly, kRun, kEvaluate };  // The last plans no training.
 
 // A model, a job and devices that have been checked, and are ready to be planned.
 struct Request {
@@ -17,13 +19,19 @@ struct Request {
   bool opens_gpus = false;
   int threads = 1;  // For each CPU device in this process.
 
+  std::optional<SizeRules> sizes;  // Always set.
+
+  // Set only for a model that is read by its name; the weights only if it is to run.
+  ModelOrigin origin;
+  OpenedWeights weights;
+
   const Job& job() const { return question.job; }
 };
 
 // Every process calls this, and all get the same. Throws AgreedError.
 Request read_request(const JobOptions& options, Intent intent, World& processes);
 
-// The same for a model that is in memory already, or was opened with open_model().
+// The same for a model that is in memory already. Its weights are the caller's to find.
 Request read_request(Model model, const JobOptions& options, Intent intent, World& processes);
 
 // The plan for the question's cluster. Only rank 0 gets advice, since only it prints.

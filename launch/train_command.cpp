@@ -1,61 +1,57 @@
-#include <algorithm>
 #include <cmath>
-#include <filesystem>
 
 #include "ir/text.h"
 #include "launch/commands.h"
 #include "launch/output.h"
 #include "launch/progress.h"
 #include "launch/rank_run.h"
+#include "launch/run_paths.h"
 
 namespace pipefit {
 namespace {
-
-namespace fs = std::filesystem;
 
 // What all ranks of a process share.
 struct Run {
   const RunOptions& options;
   const Request& request;
   std::unique_ptr<Dataset> data;
+  std::unique_ptr<Dataset> evaluation_data;  // Or null.
   Order order;
   int64_t steps = 0;
-
-  std::string weights_path() const { return fs::path(options.out) / "model.safetensors"; }
 };
 
-// Whether `path` is `other`, or lies in it.
-bool is_within(const fs::path& path, const fs::path& other) {
-  const auto resolved = [](const fs::path& name) {
-    std::error_code unreadable;
-    return fs::weakly_canonical(fs::absolute(name, unreadable), unreadable);
-  };
-  const fs::path inner = resolved(path), outer = resolved(other);
-  return !outer.empty() && std::ranges::mismatch(outer, inner).in1 == outer.end();
-}
-
-void check_log(const Run& run) {
+std::unique_ptr<Dataset> open_eval_data(const Run& run) {
   const RunOptions& options = run.options;
-  if (options.log.empty()) return;
-  if (options.data != "synthetic" && is_within(options.log, options.data)) {
-    reject("--log {} would write into the data, '{}'. Put it elsewhere.", options.log,
-           options.data);
+  const Model& model = run.request.model;
+  if (options.eval_data.empty()) {
+    if (options.eval_every) reject("--eval-every needs --eval-data.");
+    return nullptr;
   }
-  if (!options.out.empty() && is_within(options.log, run.weights_path())) {
-    reject("--log {} is where --out puts the weights. Put it elsewhere.", options.log);
+  if (model.evaluation.loss.empty())
+    reject("--eval-data: {} has no evaluation graph, so it can only be trained.", model.name);
+  try {
+    return open_evaluation_data(options.eval_data, options.data_options, model, run.request.job(),
+                                run.data.get());
+  } catch (const InputError& error) {
+    reject("--eval-data: {}", error.what());
   }
 }
 
 Run open_run(const RunOptions& options, const Request& request) {
   const Job& job = request.job();
-  Run run{options, request, open_training_data(options.data, options.data_options, request.model, job)};
-  check_log(run);
+  Run run{options, request,
+          open_training_data(options.data, options.data_options, request.model, job)};
+  run.evaluation_data = open_eval_data(run);
+  check_run_paths(options, request);
   if (options.data == "synthetic" && !options.steps)
     reject("synthetic data has no end, so give --steps.");
   run.order = {run.data->size(), job.batch, job.seed, options.shuffle};
   run.steps = options.steps
                   ? *options.steps
                   : checked_multiply(options.epochs.value_or(1), run.order.steps_per_epoch());
+  const int64_t left_over = run.order.size % job.batch;
+  if (left_over > 0 && run.steps >= run.order.steps_per_epoch())
+    request.sizes->check({}, left_over, "the last batch of each epoch");
   return run;
 }
 
@@ -63,75 +59,89 @@ Run open_run(const RunOptions& options, const Request& request) {
 std::string account_of(const Run& run) {
   const Job& job = run.request.job();
   const LearningRate& rate = job.learning_rate;
-  return fmt::format("{} {} {} {} {} {} {} {} {}", job.batch, job.seed, rate.peak,
+  return fmt::format("{} {} {} {} {} {} {} {} {} {} {}", job.batch, job.seed, rate.peak,
                      rate.warmup_steps, static_cast<int>(rate.decay), run.steps, run.order.shuffle,
-                     run.data->summary(), run.options.out.empty());
+                     run.data->summary(), run.options.out.empty(),
+                     run.evaluation_data ? run.evaluation_data->summary() : "",
+                     run.options.eval_every.value_or(0));
 }
 
-WeightsLayout weights_layout(const Model& model) {
-  std::vector<SavedTensor> tensors;
-  tensors.reserve(model.weights.size());
-  for (const Weight& weight : model.weights) {
-    const Value& value = model.graph.value(weight.value);
-    tensors.push_back({value.name, value.type, weight.aliases});
-  }
-  return lay_out_weights(std::move(tensors));
+void require_finite(int64_t number, const StepResult& step) {
+  if (std::isfinite(step.loss) && std::isfinite(step.gradient_norm)) return;
+  throw AgreedError(
+      fmt::format("training diverged: step {} has loss {} and gradient norm {}. Try a lower --lr, "
+                  "--warmup or --clip.",
+                  number, step.loss, step.gradient_norm),
+      kRunFailed);
 }
 
-struct Outcome {
-  double loss = 0;
-  std::string failure;  // One that all ranks in use met at the same step.
-};
+EvaluationResult evaluate_after(int64_t step, RankRun& rank, std::optional<LogFile>& log) {
+  const EvaluationResult result = rank.evaluate();
+  if (log)
+    log->write(fmt::format("{{\"step\": {}, \"eval\": {}}}\n", step, evaluation_json(result)));
+  return result;
+}
 
-Outcome take_steps(const Run& run, RankRun& rank, std::optional<LogFile>& log, bool reports) {
+// Returns the last loss.
+double take_steps(const Run& run, RankRun& rank, std::optional<LogFile>& log, bool reports) {
   Progress progress(run.steps, reports ? terminal_columns() : 0);
+  const std::optional<int64_t> every = run.options.eval_every;
   double loss = 0;
   for (int64_t number = 1; number <= run.steps; ++number) {
     const double rate = run.request.job().learning_rate.at(number, run.steps);
     const RankRun::Step step = rank.step(number, rate);
+    require_finite(number, step.result);
     loss = step.result.loss;
-    const double norm = step.result.gradient_norm;
-    if (!std::isfinite(loss) || !std::isfinite(norm)) {
-      return {loss,
-              fmt::format(
-                  "training diverged: step {} has loss {} and gradient norm {}. Try a lower --lr, "
-                  "--warmup or --clip.",
-                  number, loss, norm)};
-    }
     if (log) {
       log->write(fmt::format(
           "{{\"step\": {}, \"loss\": {}, \"grad_norm\": {}, \"lr\": {}, \"seconds\": {:.6f}}}\n",
-          number, loss, norm, rate, step.seconds));
+          number, loss, step.result.gradient_norm, rate, step.seconds));
     }
     if (reports) print_note(progress.after_step(loss, step.examples, step.seconds));
+
+    if (!every || number % *every != 0 || number == run.steps) continue;
+    const std::string result = evaluation_text(evaluate_after(number, rank, log));
+    if (reports) print_note(progress.aside(fmt::format("After step {}: {}", number, result)));
   }
-  return {loss};
+  return loss;
+}
+
+std::string introduction(const Run& run, const Report& report) {
+  std::string text = fmt::format("{}\nData: {}\n", report_text(report), run.data->summary());
+  if (run.evaluation_data)
+    text += fmt::format("Evaluation data: {}\n", run.evaluation_data->summary());
+  return text;
 }
 
 void train_rank(const Run& run, World& world) {
-  RankRun rank(run.request, *run.data, run.order, world);
+  const Request& request = run.request;
+  RankRun rank(request, {run.data.get(), run.order, run.evaluation_data.get()}, world);
+  rank.check_evaluation_data();
   const bool reports = world.rank() == rank.reporter();
   const bool saves = !run.options.out.empty();
-  const WeightsLayout layout = weights_layout(run.request.model);
+  const std::string weights_path = weights_path_in(run.options.out);
+  const WeightsLayout layout = state_layout(request.model);
 
   // A path that cannot be written is found before the first step.
-  std::optional<PendingWeights> pending;
+  std::optional<PendingFolder> pending;
   std::optional<WeightsWriter> writer;
   std::optional<LogFile> log;
   together(world, [&] {
-    if (reports && saves) pending.emplace(run.weights_path(), layout);
+    if (reports && saves) {
+      pending.emplace(run.options.out, request.model, request.origin.graph_json,
+                      request.weights.source.get(), &layout);
+    }
     if (reports && !run.options.log.empty()) log.emplace(run.options.log);
   });
   together(world, [&] {
-    if (saves) writer.emplace(run.weights_path(), layout);
-    if (reports)
-      print_note(fmt::format("{}\nData: {}\n", report_text(rank.report()), run.data->summary()));
+    if (saves) writer.emplace(weights_path, layout);
+    if (reports) print_note(introduction(run, rank.report()));
   });
 
   rank.start();
-  const Outcome outcome = rank.trainer() ? take_steps(run, rank, log, reports) : Outcome{};
+  double loss = 0;
+  rank.work([&] { loss = take_steps(run, rank, log, reports); });
   together(world, [&] {
-    if (!outcome.failure.empty()) throw Error(outcome.failure);
     if (!saves || !rank.trainer()) return;
     rank.trainer()->save(*writer);
     writer->finish();
@@ -139,10 +149,16 @@ void train_rank(const Run& run, World& world) {
   together(world, [&] {
     if (!reports) return;
     if (saves) pending->publish();
-    print_result(
-        fmt::format("Trained for {}{}.{}\n", counted(run.steps, "step"),
-                    run.steps > 0 ? fmt::format(", to a loss of {:.4f}", outcome.loss) : "",
-                    saves ? " The weights are in " + run.weights_path() : ""));
+    print_result(fmt::format("Trained for {}{}.{}\n", counted(run.steps, "step"),
+                             run.steps > 0 ? fmt::format(", to a loss of {:.4f}", loss) : "",
+                             saves ? " The weights are in " + weights_path : ""));
+  });
+
+  // The last evaluation comes once the weights are safe.
+  if (!run.evaluation_data) return;
+  rank.work([&] {
+    const EvaluationResult result = evaluate_after(run.steps, rank, log);
+    if (reports) print_result(fmt::format("Evaluation: {}.\n", evaluation_text(result)));
   });
 }
 

@@ -24,6 +24,8 @@ void add_job_flags(CLI::App& app, JobOptions& options) {
                 "Examples in a step, over all devices (16)");
   flags.repeated("--dim", "NAME=SIZES", options.dims,
                  "A dimension's sizes: source=128, source=16..512 or source=64,128");
+  flags.integer("--norm-group", options.norm_group, {1, kMostExamples},
+                "Examples that share the statistics of a batch norm (the whole batch)");
   flags.integer("--seed", job.seed, {0, std::numeric_limits<int64_t>::max()},
                 "For initial weights, dropout and shuffling (0)");
 }
@@ -48,8 +50,6 @@ void add_training_flags(CLI::App& app, JobOptions& options) {
       "--lr-schedule", job.learning_rate.decay,
       {{"constant", Decay::kConstant}, {"linear", Decay::kLinear}, {"cosine", Decay::kCosine}},
       "How it falls after the warm-up (constant)");
-  flags.integer("--norm-group", options.norm_group, {1, kMostExamples},
-                "Examples that share the statistics of a batch norm (the whole batch)");
   flags.repeated("--freeze", "GLOB", options.frozen,
                  "Do not train the parameters or modules that match, such as 'model.encoder'");
 }
@@ -78,13 +78,15 @@ void add_device_flags(CLI::App& app, JobOptions& options) {
 
 void add_run_flags(CLI::App& app, RunOptions& run) {
   const Flags flags(app, "Run");
-  flags.text("--data", "PATH", run.data, kDataHelp)
-      ->required();
+  flags.text("--data", "PATH", run.data, kDataHelp)->required();
   flags.integer("--steps", run.steps, {0, kMostSteps}, "How many steps to take")
       ->excludes(flags.integer("--epochs", run.epochs, {0, kMostSteps},
                                "How often to go through the data (1)"));
-  flags.text("--log", "FILE", run.log, "Write a line of JSON for each step");
-  flags.text("--out", "DIR", run.out, "Write the trained weights to DIR/model.safetensors");
+  flags.text("--eval-data", "PATH", run.eval_data, "Evaluate on this after the last step");
+  flags.integer("--eval-every", run.eval_every, {1, kMostSteps}, "And also after every N steps");
+  flags.text("--log", "FILE", run.log, "Write a line of JSON for each step and evaluation");
+  flags.text("--out", "DIR", run.out,
+             "Write DIR/model.safetensors, with the graph if MODEL is a folder");
 }
 
 CLI::App& add_command(CLI::App& app, CommandLine& line, CommandLine::Command command,
@@ -97,10 +99,17 @@ CLI::App& add_command(CLI::App& app, CommandLine& line, CommandLine::Command com
       ->required()
       ->type_name("");
   add_job_flags(sub, line.job);
-  add_training_flags(sub, line.job);
-  sub.add_flag_callback(
-         "--no-shuffle", [&line] { line.run.shuffle = false; }, "Take the examples in order")
-      ->group(kJobGroup);
+  if (command != CommandLine::Command::kPlan) {
+    Flags(sub, kJobGroup)
+        .text("--weights", "PATH", line.job.weights,
+              "A safetensors file or its folder (the model folder's own)");
+  }
+  if (command != CommandLine::Command::kEval) {
+    add_training_flags(sub, line.job);
+    sub.add_flag_callback(
+           "--no-shuffle", [&line] { line.run.shuffle = false; }, "Take the examples in order")
+        ->group(kJobGroup);
+  }
   add_device_flags(sub, line.job);
   return sub;
 }
@@ -121,6 +130,13 @@ void add_commands(CLI::App& app, CommandLine& line) {
                   "mpirun -np 4 pipefit train gpt --devices 4xcpu:64MiB --data book.txt --out run");
   add_run_flags(train, line.run);
   add_data_flags(train, line.run.data_options);
+
+  CLI::App& eval =
+      add_command(app, line, Command::kEval, "eval", "Measure a model's loss and accuracy on data",
+                  "pipefit eval gpt --weights run --data held-out.txt");
+  Flags(eval, "Run").text("--data", "PATH", line.run.data, kDataHelp)->required();
+  add_data_flags(eval, line.run.data_options);
+  add_json_flag(eval, line);
 
   CLI::App& bench =
       add_command(app, line, Command::kBench, "bench", "Measure training speed on synthetic data",
@@ -185,7 +201,7 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
   }
   reject_leftovers(app);
   if (app.get_subcommands().empty())
-    reject("give a command: plan, train, bench or doctor. See `pipefit --help`.");
+    reject("give a command: plan, train, eval, bench or doctor. See `pipefit --help`.");
   return line;
 }
 

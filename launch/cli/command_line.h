@@ -7,7 +7,7 @@
 namespace pipefit {
 
 struct CommandLine {
-  enum class Command { kShowText, kPlan, kTrain, kBench, kDoctor };
+  enum class Command { kShowText, kPlan, kTrain, kEval, kBench, kDoctor };
 
   Command command = Command::kShowText;
   std::string text;  // The help or the version.

@@ -14,6 +14,8 @@ ExitStatus run_command(int argc, const char* const* argv, World& processes) {
       return plan_command(line.job, line.format, processes);
     case CommandLine::Command::kTrain:
       return train_command(line.job, line.run, processes);
+    case CommandLine::Command::kEval:
+      return eval_command(line.job, line.run, line.format, processes);
     case CommandLine::Command::kBench:
       return bench_command(line.job, line.bench_steps, line.format, processes);
     case CommandLine::Command::kDoctor:

@@ -29,6 +29,10 @@ def plan(*arguments, status=0):
     return json.loads(pipefit("plan", *arguments, "--json", status=status).stdout)
 
 
+def evaluate(*arguments, ranks=None):
+    return json.loads(pipefit("eval", *arguments, "--json", ranks=ranks).stdout)
+
+
 def train(folder, *arguments, ranks=None):
     """Returns the log's lines. The weights are in folder/model.safetensors."""
     log = folder / "log.jsonl"

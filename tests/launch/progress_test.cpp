@@ -17,6 +17,14 @@ TEST(Progress, ALogGetsTheFirstAndLastStepAndAboutALineASecond) {
   EXPECT_THAT(lines.back(), testing::StartsWith("step 100/100"));
 }
 
+TEST(Progress, TheBarDoesNotOverwriteAnAside) {
+  Progress progress(9, 80);
+  progress.after_step(1, 8, 1);
+  EXPECT_EQ(progress.aside("a result"), "a result\n");
+  EXPECT_THAT(progress.after_step(1, 8, 1), testing::StartsWith("\r"));
+  EXPECT_THAT(progress.after_step(1, 8, 1), testing::StartsWith("\033[A"));
+}
+
 TEST(Progress, TheBarNeverWrapsAround) {
   for (const int columns : {20, 70, 80, 200}) {
     const std::string line = Progress(1000000, columns).after_step(123.456, 4096, 100);

@@ -1,0 +1,82 @@
+#include "launch/run_paths.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+
+#include "ir/error.h"
+
+namespace pipefit {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Whether `path` is `other`, or lies in it.
+bool is_within(const fs::path& path, const fs::path& other) {
+  const auto resolved = [](const fs::path& name) {
+    std::error_code unreadable;
+    const fs::path full = fs::weakly_canonical(fs::absolute(name, unreadable), unreadable);
+    return full.has_filename() ? full : full.parent_path();
+  };
+  const fs::path inner = resolved(path), outer = resolved(other);
+  return !outer.empty() && std::ranges::mismatch(outer, inner).in1 == outer.end();
+}
+
+std::vector<std::string> data_paths(const RunOptions& options) {
+  std::vector<std::string> paths{options.data, options.eval_data, options.data_options.classes};
+  std::erase_if(paths, [](const std::string& path) { return path.empty() || path == "synthetic"; });
+  return paths;
+}
+
+// Also the folder's own weights when --weights are used in their place.
+std::vector<std::string> weight_paths(const Request& request) {
+  std::vector<std::string> paths = request.weights.source->paths();
+  if (!request.weights.path.empty()) paths.push_back(request.weights.path);
+  if (!request.origin.folder.empty()) paths.push_back(weights_path_in(request.origin.folder));
+  std::erase_if(paths, std::not_fn(is_present));
+  return paths;
+}
+
+void check_log(const RunOptions& options, const Request& request) {
+  const std::string& log = options.log;
+  for (const std::string& data : data_paths(options)) {
+    if (is_within(log, data))
+      reject("--log {} would write into the data, '{}'. Put it elsewhere.", log, data);
+  }
+  std::vector<std::string> model = weight_paths(request);
+  if (!request.origin.folder.empty()) model.push_back(fs::path(request.origin.folder) / kGraphFile);
+  for (const std::string& file : model) {
+    if (is_within(log, file))
+      reject("--log {} would overwrite a file of the model. Put it elsewhere.", log);
+  }
+  for (const char* name : {kStateFile, kConstantsFile, kGraphFile}) {
+    if (!options.out.empty() && is_within(log, fs::path(options.out) / name))
+      reject("--log {} is where --out puts the weights or their graph. Put it elsewhere.", log);
+  }
+}
+
+void check_out(const RunOptions& options, const Request& request) {
+  const std::string target = weights_path_in(options.out);
+  for (const std::string& file : weight_paths(request)) {
+    if (is_within(target, file)) {
+      reject("--out {} would replace the model's weights, '{}'. Choose another folder.",
+             options.out, file);
+    }
+  }
+  if (request.origin.folder.empty() && is_present(fs::path(options.out) / kGraphFile)) {
+    reject("--out {} has the graph.json of another model. Choose another folder.", options.out);
+  }
+  for (const std::string& data : data_paths(options)) {
+    if (is_within(data, target))
+      reject("--out {} would replace the data, '{}'. Choose another folder.", options.out, data);
+  }
+}
+
+}  // namespace
+
+void check_run_paths(const RunOptions& options, const Request& request) {
+  if (!options.log.empty()) check_log(options, request);
+  if (!options.out.empty()) check_out(options, request);
+}
+
+}  // namespace pipefit
