@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "ir/error.h"
 #include "ir/units.h"
@@ -162,25 +163,46 @@ Dim operator*(const Dim& a, const Dim& b) {
   return Dim::from_terms(std::move(terms));
 }
 
-// Whole multiples of a fixed divisor move out of the quotient, so that (h - 1) / 2 + 1 and
-// (h + 1) / 2 are the same size.
+// The same size gets the same form however it was reached, as far as that is cheap to see: whole
+// multiples move out of the quotient, common factors cancel, and a quotient of a quotient is one.
+// So (h - 1) / 2 + 1 is (h + 1) / 2, and h / 2 / 2 is h / 4.
 Dim floor_div(const Dim& numerator, const Dim& divisor) {
+  using Function = Dim::Function;
+  const Dim::Terms below = divisor.all_terms();
+  if (divisor.is_constant()) rounded_down(0, divisor.constant());  // Refuses what is not positive.
   Dim::Terms whole;
   Dim::Terms rest = numerator.all_terms();
+  for (auto& [product, coefficient] : rest) {
+    const auto& [factors, scale] = *below.begin();
+    if (below.size() > 1 || scale < 0 || !std::ranges::includes(product, factors)) continue;
+    Dim::Product others;
+    std::ranges::set_difference(product, factors, std::back_inserter(others));
+    whole[others] = rounded_down(coefficient, scale);
+    coefficient -= whole[others] * scale;
+  }
+  const Dim outside = Dim::from_terms(std::move(whole));
+  const Dim remainder = Dim::from_terms(std::move(rest));
+  if (remainder == 0 || (remainder.is_constant() && divisor.is_constant())) return outside;
+
   if (divisor.is_constant()) {
-    for (auto& [product, coefficient] : rest) {
-      whole[product] = rounded_down(coefficient, divisor.constant());
-      coefficient -= whole[product] * divisor.constant();
+    int64_t common = divisor.constant();
+    for (const auto& term : *remainder.terms_) common = std::gcd(common, term.second);
+    if (common > 1) {
+      return outside + floor_div(floor_div(remainder, common), divisor.constant() / common);
+    }
+    for (const auto& [product, coefficient] : *remainder.terms_) {
+      const Function* inner = product.size() == 1 ? product[0].function.get() : nullptr;
+      if (coefficient != 1 || !inner || inner->kind != Function::Kind::kQuotient ||
+          !inner->right.is_constant()) {
+        continue;
+      }
+      const Dim others = remainder - Dim::from_terms({{product, 1}});
+      return outside + floor_div(inner->left + others * inner->right, divisor * inner->right);
     }
   }
-  const Dim remainder = Dim::from_terms(std::move(rest));
-  if (!divisor.is_constant() || !remainder.is_constant()) {
-    Dim::Factor factor{
-        fmt::format("floor(({})/({}))", remainder.text(), divisor.text()),
-        std::make_shared<const Dim::Function>(Dim::Function::Kind::kQuotient, remainder, divisor)};
-    whole[Dim::Product{std::move(factor)}] += 1;
-  }
-  return Dim::from_terms(std::move(whole));
+  Dim::Factor factor{fmt::format("floor(({})/({}))", remainder.text(), divisor.text()),
+                     std::make_shared<const Function>(Function::Kind::kQuotient, remainder, divisor)};
+  return outside + Dim::from_terms({{Dim::Product{std::move(factor)}, 1}});
 }
 
 Dim min_of(const Dim& a, const Dim& b) {

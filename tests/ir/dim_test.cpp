@@ -1,6 +1,8 @@
 #include "ir/dim.h"
 
+#include <array>
 #include <cmath>
+#include <random>
 #include <random>
 
 #include "tests/kernels/graph_fixture.h"
@@ -68,6 +70,34 @@ TEST_F(Dims, QuotientsAreCanonical) {
   EXPECT_NE(floor_div(a, 2), floor_div(a + 1, 2));
   EXPECT_TRUE(floor_div(a, b).depends_on("b"));
   EXPECT_FALSE(floor_div(a, 2).without_factor("a"));
+  EXPECT_EQ(floor_div(floor_div(a + 1, 2) + 1, 2), floor_div(a + 3, 4));
+  EXPECT_EQ(floor_div(a * 2 + 1, 4), floor_div(a, 2));
+  EXPECT_EQ(floor_div(a * b * 6 + a, a), b * 6 + 1);
+}
+
+// Every form that is simplified keeps its value, and stays within its bounds.
+TEST_F(Dims, RandomExpressionsKeepTheirValues) {
+  std::mt19937 random(1);
+  const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
+  for (int round = 0; round < 2000; ++round) {
+    const Bindings at = {{"a", 1 + below(40)}, {"b", 1 + below(40)}};
+    Dim size = a;
+    int64_t value = at.at("a");
+    for (int step = 0; step < 5; ++step) {
+      const Dim other = std::array{a, b, a * b, Dim(1)}[below(4)] * (1 + below(6));
+      const int64_t number = other.evaluate(at);
+      const std::array<std::pair<Dim, int64_t>, 5> choices = {
+          {{size + other, value + number},
+           {size - other, value - number},
+           {size * 2, value * 2},
+           {min_of(size, other), std::min(value, number)},
+           {floor_div(size, other), std::floor(static_cast<double>(value) / number)}}};
+      std::tie(size, value) = choices[std::min<int64_t>(below(7), 4)];
+      ASSERT_EQ(size.evaluate(at), value) << size.text();
+    }
+    const Dim::Bounds bounds = size.bounds({{"a", 1}, {"b", 1}}, {{"a", 40}, {"b", 40}});
+    ASSERT_TRUE(bounds.least <= value && value <= bounds.most) << size.text();
+  }
 }
 
 TEST_F(Dims, Text) {

@@ -1,0 +1,218 @@
+"""From a PyTorch model to a pipefit graph.
+
+`tracing` has torch.export write down the model and its loss, once for training and once for
+evaluation. `interpreter` follows each of the two, and `ops` has our form of each PyTorch op.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
+
+from .._errors import Error
+from .._graph import Graph
+from .._native import draft
+from .aliases import Alias
+from .dimensions import Dimensions, keep_guards
+from .inputs import Dynamic, Inputs
+from .interpreter import Interpreter
+from .ops import Findings
+from .problems import Line, Problem, Unsupported, report
+from .state import State
+from .tokens import declare_inputs
+from .tracing import Loss, WithLoss, export, in_mode
+from .values import Sketch, Value
+
+_LARGEST_DIMENSION = 1 << 30
+
+
+def capture(
+    model: torch.nn.Module,
+    example: Any,
+    loss: Loss | None = None,
+    dynamic: Dynamic | None = None,
+) -> Graph:
+    """Turns a model into a graph that can be planned, trained and saved.
+
+    `example` is a batch: a dict of tensors, passed as keywords, or a tuple, passed in order. The
+    loss is the model's output if that is a scalar, or its `.loss`. Otherwise give `loss`: the
+    example's last item is then the target, and `loss(output, target)` is captured too. `dynamic`
+    names the axes that vary besides the batch, as in `{"input_ids": {1: "length"}}`.
+
+    The model is left as it was, and may be on the meta device. Raises Error, which lists all that
+    cannot be captured.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise Error(f"capture takes a torch.nn.Module, not {type(model)}.")
+    inputs = Inputs(model, example, has_target=loss is not None)
+    module = WithLoss(model, loss, inputs)
+    work = _Capture(module, Dimensions(inputs.example, inputs.dynamic_axes(dynamic or {})), inputs)
+    work.add_training()
+    work.add_evaluation()
+    return work.finish()
+
+
+class _Capture:
+    def __init__(self, module: WithLoss, dimensions: Dimensions, inputs: Inputs) -> None:
+        self._module = module
+        self._name = type(module.model).__name__
+        self._dimensions = dimensions
+        self._inputs = inputs
+        parameters = dict(module.model.named_parameters())
+        if any(torch.nn.parameter.is_lazy(tensor) for tensor in parameters.values()):
+            raise Error(f"{self._name} has lazy layers. Run it once before capturing it.")
+        is_wide = any(tensor.dtype == torch.float64 for tensor in parameters.values())
+        self._device = next((p.device for p in parameters.values()), torch.device("cpu"))
+        self._sketch = Sketch(torch.float64 if is_wide else torch.float32, dimensions.traced)
+        try:
+            self._state = State(self._sketch, module.model)
+        except Unsupported as refusal:
+            raise Error(f"{self._name} cannot be captured: it holds {refusal}.") from None
+        self._values: dict[str, Value] = {}  # Of the inputs.
+        self._findings = Findings(training=True)
+        self._results: list[Value] = []
+        self._assumed: set[Line] = set()
+        self._problems = [
+            Problem(Line(), "a hook on a parameter's gradient is not supported", name)
+            for name, tensor in parameters.items()
+            if tensor._backward_hooks
+        ]
+
+    def add_training(self) -> None:
+        loss = self._follow(self._export(training=True), self._findings)
+        self._results += [loss, *self._state.declare_averages()]
+        self._sketch.draft.declare_loss(loss.number)
+
+    def add_evaluation(self) -> None:
+        try:
+            program = self._export(training=False)
+        except Error as error:
+            if not self._all_problems():
+                warnings.warn(f"It can be trained, but in eval mode {error}", stacklevel=3)
+            return
+        findings = Findings(False, self._findings.classes, self._findings.ignored)
+        loss = self._follow(program, findings)
+        self._results.append(loss)
+        self._sketch.draft.declare_evaluation(loss.number)
+        needed = _ancestors([loss])
+        for logits, targets, losses in findings.predictions:
+            if losses in needed:
+                self._sketch.draft.declare_logits(logits.number, targets.number)
+                self._results += [logits, targets]
+                break
+
+    def _all_problems(self) -> list[Problem]:
+        return self._problems + [each for value in self._results for each in value.problems]
+
+    def finish(self) -> Graph:
+        needed = _ancestors(self._results)
+        for counter in self._state.counters() & needed:
+            what = "a buffer that counts steps is also read, which is not supported"
+            self._problems.append(Problem(Line(), what, counter.step.attributes["name"]))
+        if self._all_problems():
+            raise report(self._name, self._all_problems())
+        if not self._results[0].learned:
+            raise Error(f"the loss of {self._name} depends on no parameter that requires a gradient.")
+        for line in sorted(self._assumed):
+            warnings.warn(f"The values tested at {line} are taken to be finite.", stacklevel=3)
+
+        native = self._sketch.draft
+        for name, size in self._dimensions.in_example.items():
+            if name != draft.BATCH:
+                native.declare_dimension(name, size, _LARGEST_DIMENSION)
+        for (kind, excess), origin in self._sketch.conditions.items():
+            native.declare_condition(kind, excess, origin)
+        config = getattr(self._module.model, "config", None)
+        declare_inputs(self._sketch, self._values, self._inputs.example, self._findings, config)
+        weights = self._state.declare_weights(needed)
+        return Graph(native.finish(self._name), weights, self._module, self._inputs)
+
+    def _export(self, training: bool) -> ExportedProgram:
+        names = list(self._inputs.example)
+        tensors = [self._dimensions.tensor_to_trace(name, self._device) for name in names]
+        varying = [self._dimensions.varying(name) for name in names]
+        with in_mode(self._module, training):
+            program, watch = export(self._module, tensors, varying)
+        self._problems += watch.problems
+        self._assumed |= watch.assumed
+        return program
+
+    def _follow(self, program: ExportedProgram, findings: Findings) -> Value:
+        """Adds the program to the graph, and returns its loss."""
+        specs = program.graph_signature.input_specs
+        placeholders = program.graph.find_nodes(op="placeholder")
+        given = [p for p, s in zip(placeholders, specs, strict=True) if s.kind == InputKind.USER_INPUT]
+        fakes = {name: p.meta["val"] for name, p in zip(self._inputs.example, given, strict=True)}
+        sizes = self._dimensions.sizes_of(fakes)
+        self._problems += self._dimensions.pinned(fakes)
+
+        self._sketch.path, self._sketch.line = "", Line()
+        batch = []
+        for name, fake in fakes.items():
+            if name not in self._values:
+                shape = self._dimensions.shape_of(name)
+                self._values[name] = self._sketch.input(name, fake.dtype, shape)
+            batch.append(Alias(self._values[name].coerce(tuple(map(sizes.size, fake.shape)))))
+        held = self._held_tensors(program)
+        before = {name: alias.read() for name, alias in held.items()}
+        pending = iter(batch)
+        arguments = [next(pending) if s.target is None else held[s.target] for s in specs]
+
+        interpreter = Interpreter(self._sketch, self._state, sizes, findings)
+        loss: Value = interpreter.run(program.graph_module, arguments)[-1].read()
+        self._problems += keep_guards(self._sketch, sizes, fakes)
+        for name, alias in held.items():
+            if alias.storage.value is not before[name] and not name.startswith("lifted_tensor"):
+                write = interpreter.last_writes.get(alias.storage)
+                self._take_change(name, before[name], alias.storage.value, write, findings.training)
+        for spec in program.graph_signature.output_specs[:-1]:
+            what = f"the buffer {spec.target} is replaced in the forward pass, which is not supported"
+            self._problems.append(Problem(Line(), what))
+        return loss
+
+    def _held_tensors(self, program: ExportedProgram) -> dict[str, Alias]:
+        """By the export's name. It has one for each name of a tied weight, and uses only one."""
+        tensors: dict[str, Any] = dict(program.constants)
+        tensors |= self._module.named_parameters(remove_duplicate=False)
+        tensors |= self._module.named_buffers(remove_duplicate=False)
+        aliases: dict[Value, Alias] = {}
+        held = {}
+        for spec in program.graph_signature.input_specs:
+            if spec.target is None:
+                continue
+            try:
+                value = self._state.value_of(tensors[spec.target], spec.target.removeprefix("model."))
+            except Unsupported as refusal:
+                raise Error(f"{self._name} cannot be captured: {refusal}.") from None
+            held[spec.target] = aliases.setdefault(value, Alias(value))
+        return held
+
+    def _take_change(
+        self, name: str, before: Value, after: Value, write: Problem | None, training: bool
+    ) -> None:
+        self._problems += after.problems
+        try:
+            if training:
+                self._state.count_steps(before, after)
+        except Unsupported:
+            if write is not None:
+                what = (
+                    f"{write.what} changes {name.removeprefix('model.')} in the forward pass. Only "
+                    "batch and instance norms may keep state"
+                )
+                self._problems.append(Problem(write.line, what, write.path))
+
+
+def _ancestors(values: Iterable[Value]) -> set[Value]:
+    found = set(values)
+    pending = list(found)
+    while pending:
+        fresh = set(pending.pop().inputs) - found
+        found |= fresh
+        pending += fresh
+    return found

@@ -1,0 +1,171 @@
+"""What torch.export would stop at, or would silently get wrong."""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import contextlib
+import inspect
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from types import FrameType
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+
+from .problems import Line, Problem, is_library, line_of_frames
+
+_MOST_BRANCHES = 1000  # At one line. A loop that waits for the data would never end.
+
+# What a test of a tensor is taken to give for each element: no value overflows.
+_ASSUMED = {"isfinite": True, "isnan": False, "isinf": False}
+
+
+class Watch(TorchFunctionMode):
+    """Settles the branches on tensors that can be settled, and notes the others."""
+
+    def __init__(self, paths: Mapping[nn.Module, str]) -> None:
+        super().__init__()
+        self.problems: list[Problem] = []
+        self.assumed: set[Line] = set()  # Where values were taken to be finite.
+        self._paths = paths
+        self._branches: collections.Counter[Line] = collections.Counter()
+        # By id. Each holds its tensor, so that the id stays its own.
+        self._draws: dict[int, torch.Tensor] = {}
+        self._outcomes: dict[int, tuple[torch.Tensor, bool]] = {}
+
+    def _module_of(self, frames: Iterable[FrameType]) -> nn.Module | None:
+        owners = (frame.f_locals.get("self") for frame in frames)
+        return next((x for x in owners if isinstance(x, nn.Module) and x in self._paths), None)
+
+    def path_of_failure(self, error: Exception) -> str:
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        module = self._module_of(reversed(frames))
+        return self._paths[module] if module is not None else ""
+
+    def _running_module(self) -> nn.Module | None:
+        return self._module_of(frame for frame, _ in traceback.walk_stack(None))
+
+    def note(self, what: str) -> Line:
+        line, module = line_of_frames(traceback.extract_stack()), self._running_module()
+        self.problems.append(Problem(line, what, self._paths[module] if module is not None else ""))
+        return line
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(function, "__name__", "")
+        first = args[0] if args else None
+        if name in ("__lt__", "lt") and id(first) in self._draws and isinstance(args[1], int | float):
+            return self._layer_drop(args[1])
+        if name in ("__bool__", "is_nonzero") and isinstance(first, torch._subclasses.FakeTensor):
+            if first.constant is None:
+                return self._branch(first)
+        if name == "register_hook":
+            self.note("a hook on a tensor's gradient is not supported")
+        result = function(*args, **(kwargs or {}))
+        if name == "rand" and result.dim() == 0:
+            self._draws[id(result)] = result
+        elif name in _ASSUMED:
+            self._outcomes[id(result)] = result, _ASSUMED[name]
+        elif name in ("all", "any", "__invert__", "logical_not") and id(first) in self._outcomes:
+            outcome = self._outcomes[id(first)][1]
+            self._outcomes[id(result)] = result, outcome if name in ("all", "any") else not outcome
+        return result
+
+    def _layer_drop(self, chance: float) -> bool:
+        if chance > 0:
+            config = getattr(self._running_module(), "config", None)
+            settings = [k for k, v in getattr(config, "__dict__", {}).items() if "layerdrop" in k and v]
+            self.note(
+                f"layers are skipped at random (LayerDrop, at {chance}), which a fixed graph cannot "
+                f"do. Set {' and '.join(settings) or 'layerdrop'} to 0"
+            )
+        return False
+
+    def _branch(self, condition: torch.Tensor) -> bool:
+        if id(condition) in self._outcomes:
+            self.assumed.add(line_of_frames(traceback.extract_stack()))
+            return self._outcomes[id(condition)][1]
+        line = self.note("Python branches on a tensor's value. Use torch.where or a mask")
+        self._branches[line] += 1
+        if self._branches[line] > _MOST_BRANCHES:
+            raise RuntimeError("a loop ends only on a tensor's value")
+        return False
+
+
+def _watch_functions(watch: Watch) -> contextlib.AbstractContextManager[Any]:
+    """The export keeps only the forward pass of an autograd.Function."""
+    original = torch.autograd.Function.__dict__["apply"].__func__
+
+    def apply(function: type, *args: Any, **kwargs: Any) -> Any:
+        if function.__name__ == "CheckpointFunction":  # The planner decides what to recompute.
+            return args[0](*args[2:])
+        tensors = filter(torch.is_tensor, pytree.tree_leaves((args, kwargs)))
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+            watch.note(
+                f"the autograd.Function {function.__name__} would lose its backward. Write it with "
+                "plain ops and detach(): a gradient reversal is 2 * x.detach() - x"
+                if function.__name__ != "BackwardHookFunction"
+                else "a backward hook is not supported"
+            )
+        return original(function, *args, **kwargs)
+
+    return mock.patch.object(torch.autograd.Function, "apply", classmethod(apply))
+
+
+def _length(thing: Any) -> Any:
+    """len() must return an int, which would fix the size of the batch."""
+    return thing.shape[0] if isinstance(thing, torch.Tensor) and thing.dim() else builtins.len(thing)
+
+
+@contextlib.contextmanager
+def _with_symbolic_len(module: nn.Module) -> Iterator[None]:
+    functions = [type(layer).forward for layer in module.modules()] + [module.loss]
+    scopes = [getattr(inspect.unwrap(f), "__globals__", {}) for f in functions if callable(f)]
+    patched = []
+    for scope in scopes:
+        if scope and "len" not in scope and not is_library(scope.get("__file__") or ""):
+            scope["len"] = _length
+            patched.append(scope)
+    try:
+        yield
+    finally:
+        for scope in patched:
+            del scope["len"]
+
+
+@contextlib.contextmanager
+def without_cache(module: nn.Module) -> Iterator[None]:
+    """transformers would keep keys and values for generating text."""
+    configs = {id(c): c for m in module.modules() if (c := getattr(m, "config", None)) is not None}
+    caching = [config for config in configs.values() if getattr(config, "use_cache", None) is True]
+    for config in caching:
+        config.use_cache = False
+    try:
+        yield
+    finally:
+        for config in caching:
+            config.use_cache = True
+
+
+@contextlib.contextmanager
+def fixes_for_export(module: nn.Module, watch: Watch) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(without_cache(module))
+        stack.enter_context(_with_symbolic_len(module))
+        stack.enter_context(_watch_functions(watch))
+
+        # The watch must be inside the export's own modes, to see calls as the user wrote them.
+        forward = module.forward
+
+        def watched(*tensors: torch.Tensor) -> Any:
+            with watch:
+                return forward(*tensors)
+
+        stack.enter_context(mock.patch.object(module, "forward", watched))
+        yield

@@ -1,0 +1,104 @@
+"""Runs torch.export on a model and its loss, without edits to either."""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx, nn
+from torch.export import ExportedProgram
+
+from .._errors import Error
+from .fixes import Watch, fixes_for_export
+from .inputs import Inputs
+from .problems import Problem, line_of_frames, report
+
+Loss = Callable[[Any, Any], torch.Tensor]
+
+
+class WithLoss(nn.Module):
+    """From a batch's tensors to its loss."""
+
+    def __init__(self, model: nn.Module, loss: Loss | None, inputs: Inputs) -> None:
+        super().__init__()
+        self.model = model
+        self.loss = loss
+        self._inputs = inputs
+
+    def forward(self, *tensors: torch.Tensor) -> torch.Tensor:
+        items = self._inputs.rebuild(tensors)
+        target = items.pop() if self.loss is not None else None
+        if self._inputs.by_keyword:
+            output = self.model(**dict(zip(self._inputs.keys, items, strict=False)))
+        else:
+            output = self.model(*items)
+        if self.loss is not None:
+            loss = self.loss(output, target)
+        elif isinstance(output, Mapping):
+            loss = output.get("loss")
+        else:
+            first = output[0] if isinstance(output, tuple) and output else output
+            loss = getattr(output, "loss", first)
+        if not isinstance(loss, torch.Tensor) or any(isinstance(n, torch.SymInt) or n != 1 for n in loss.shape):
+            raise Error(_no_loss(loss, self.loss is not None))
+        return loss.reshape(())
+
+
+def _no_loss(result: Any, from_function: bool) -> str:
+    if from_function:
+        what = f"{result.dim()} axes" if isinstance(result, torch.Tensor) else repr(result)
+        return f"loss= must return a tensor with one number, but it returned {what}."
+    return (
+        "the model returns neither a scalar nor something with a .loss. Put its labels in the "
+        "example, or give loss=fn and end the example with the target."
+    )
+
+
+def _path(name: str) -> str:
+    return "" if name == "model" else name.removeprefix("model.")
+
+
+def module_path(node: fx.Node) -> str:
+    """The user's name for the module that ran the node."""
+    stack = node.meta.get("nn_module_stack")
+    name = next(reversed(stack.values()))[0] if stack else ""
+    return _path(name) if name else "loss"
+
+
+@contextlib.contextmanager
+def in_mode(module: WithLoss, training: bool) -> Iterator[None]:
+    """A model that is in training mode keeps its layers' own modes, such as a frozen norm's."""
+    before = {layer: layer.training for layer in module.modules()}
+    if not (training and module.model.training):
+        module.train(training)
+    try:
+        yield
+    finally:
+        for layer, was_training in before.items():
+            layer.training = was_training
+
+
+def export(
+    module: WithLoss, tensors: Sequence[torch.Tensor], varying: Sequence[Sequence[int]]
+) -> tuple[ExportedProgram, Watch]:
+    """`varying` has, for each tensor, the axes that get a symbol. Raises Error."""
+    shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in varying)
+    watch = Watch({layer: _path(name) for name, layer in module.named_modules()})
+    try:
+        with torch.enable_grad(), fixes_for_export(module, watch):
+            program = torch.export.export(
+                module, tuple(tensors), dynamic_shapes=(shapes,), strict=False
+            )
+    except Error:
+        raise
+    except Exception as error:
+        line = line_of_frames(traceback.extract_tb(error.__traceback__))
+        cause = str(error).strip().partition("\n")[0]
+        if type(error).__name__ == "GuardOnDataDependentSymNode":
+            cause = "Python branches on a number that depends on the data. Use torch.where"
+        failure = Problem(line, f"{type(error).__name__}: {cause}", watch.path_of_failure(error))
+        raise report(type(module.model).__name__, [*watch.problems, failure]) from error
+    return program, watch

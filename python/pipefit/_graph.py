@@ -1,0 +1,57 @@
+"""A captured model."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._folder import save_folder
+
+if TYPE_CHECKING:
+    import torch
+
+    from ._capture.inputs import Inputs
+    from ._capture.tracing import WithLoss
+
+
+class Graph:
+    """What `capture` returns. It refers to the model's own tensors, and copies none."""
+
+    def __init__(
+        self,
+        model: _native.Model,
+        weights: dict[str, torch.Tensor] | None,
+        with_loss: WithLoss,
+        form: Inputs,
+    ) -> None:
+        self._model = model
+        self._weights = weights  # None on the meta device.
+        self._module = with_loss.model
+        self._with_loss = with_loss
+        self._form = form
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a model folder. A model on the meta device saves no weights."""
+        save_folder(self._model, self._weights, path)
+
+    def __repr__(self) -> str:
+        return f"<pipefit.Graph of {type(self._module).__name__}({', '.join(self._form.example)})>"
+
+    def _inputs(self, batch: Any) -> dict[str, torch.Tensor]:
+        return self._form.tensors(batch)
+
+    def _torch_loss(self, batch: Any, tensors: dict[str, torch.Tensor]) -> torch.Tensor:
+        """In training mode, with these in place of the parameters and buffers of their names."""
+        import torch
+
+        from ._capture.fixes import without_cache
+        from ._capture.tracing import in_mode
+
+        replaced = {f"model.{name}": tensor for name, tensor in tensors.items()}
+        inputs = tuple(self._inputs(batch).values())
+        with in_mode(self._with_loss, training=True), without_cache(self._with_loss):
+            loss: torch.Tensor = torch.func.functional_call(
+                self._with_loss, replaced, inputs, tie_weights=False
+            )
+        return loss
