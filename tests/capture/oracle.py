@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from unittest import mock
 
+import pipefit
 import torch
 import torch.nn.functional as F
-
-import pipefit
 
 ONE_DEVICE = {"devices": "cpu", "threads": 1}
 TWO_BY_TWO = {"devices": "4xcpu", "stages": 2, "replicas": 2}

@@ -1,9 +1,9 @@
 """Unmodified models from transformers and torchvision."""
 
+import pipefit
 import pytest
 import torch
 
-import pipefit
 from tests.capture import oracle
 from tests.capture.zoo import ZOO
 

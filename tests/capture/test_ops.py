@@ -32,7 +32,9 @@ def rows(x):
 
 # Functions of [batch, length, 6], where the length varies.
 SEQUENCE_OPS = {
-    "arithmetic": lambda x: (2 - x) * x / (x * x + 1) - torch.add(x, x.sin(), alpha=3) + 1 / x.exp(),
+    "arithmetic": lambda x: (
+        (2 - x) * x / (x * x + 1) - torch.add(x, x.sin(), alpha=3) + 1 / x.exp()
+    ),
     "powers": lambda x: x**2 + x**3 + x.abs() ** 0.3 + 2**x + x.abs().pow(x) + x.square(),
     "roots": lambda x: x.abs().sqrt() + (x * x + 1).rsqrt() + x.abs().log() + x.abs().log2(),
     "functions": lambda x: x.cos() + x.erf() + x.expm1() + x.abs().log1p() + x.sinh() + x.cosh(),
@@ -40,8 +42,7 @@ SEQUENCE_OPS = {
     "clamps": lambda x: x.clamp(-0.5, 1) + x.clamp_min(0.1) + x.clamp(max=x.flip(-1) * 2),
     "extremes": lambda x: torch.maximum(x, x.flip(1)) + torch.min(x, x.roll(2, -1)),
     "activations": lambda x: sum(
-        f(x)
-        for f in (F.relu, F.relu6, F.gelu, F.silu, F.mish, F.elu, F.selu, F.celu, F.softplus)
+        f(x) for f in (F.relu, F.relu6, F.gelu, F.silu, F.mish, F.elu, F.selu, F.celu, F.softplus)
     ),
     "more activations": lambda x: sum(
         f(x * 3)
@@ -59,42 +60,72 @@ SEQUENCE_OPS = {
     "norms": lambda x: F.normalize(x, dim=1) + x.norm(1, -1, True) + x.logsumexp(1, True),
     "similarity": lambda x: F.cosine_similarity(x, x.flip(1) + 1, dim=-1),
     "softmax": lambda x: x.softmax(1) + x.log_softmax(-1) + x.log_softmax(1),
-    "layer norms": lambda x: F.layer_norm(x, [6]) + F.rms_norm(x, [6]) + F.layer_norm(x, x.shape[1:]),
+    "layer norms": lambda x: (
+        F.layer_norm(x, [6]) + F.rms_norm(x, [6]) + F.layer_norm(x, x.shape[1:])
+    ),
     "reshapes": lambda x: x.view(len(x), -1, 2, 3).movedim(1, 3).flatten(2).unsqueeze(1).squeeze(1),
-    "time first": lambda x: x.transpose(0, 1).reshape(-1, 6).tanh().view(-1, len(x), 6).permute(1, 0, 2),
-    "slices": lambda x: x[:, 1:, ::2] * x[:, :-1, 1::2] + x[:, -1, None, -3:] + x[:, ::3].sum(1, True)[..., :3],
-    "splits": lambda x: torch.stack([*x.chunk(3, -1), x.split([2, 4], -1)[0]], 1) * x.unbind(2)[1][:, None, :, None],
+    "time first": lambda x: (
+        x.transpose(0, 1).reshape(-1, 6).tanh().view(-1, len(x), 6).permute(1, 0, 2)
+    ),
+    "slices": lambda x: (
+        x[:, 1:, ::2] * x[:, :-1, 1::2] + x[:, -1, None, -3:] + x[:, ::3].sum(1, True)[..., :3]
+    ),
+    "splits": lambda x: (
+        torch.stack([*x.chunk(3, -1), x.split([2, 4], -1)[0]], 1) * x.unbind(2)[1][:, None, :, None]
+    ),
     "joins": lambda x: torch.cat([x, x[:, :1].expand(-1, 2, -1), torch.zeros(0)], 1),
     "twins": lambda x: torch.sub(*torch.cat([x, x.sin()]).tanh().chunk(2)),
     "repeats": lambda x: x.repeat(1, 2, 1) + x.repeat_interleave(2, 1) + x.tile(2, 1),
-    "padding": lambda x: sum(F.pad(x, (2, 1), m) for m in ("reflect", "replicate", "circular"))[..., 1:]
-    + F.pad(x, (-1, 3), value=0.5),
+    "padding": lambda x: (
+        sum(F.pad(x, (2, 1), m) for m in ("reflect", "replicate", "circular"))[..., 1:]
+        + F.pad(x, (-1, 3), value=0.5)
+    ),
     "windows": lambda x: x.unfold(1, 3, 2),
     "triangles": lambda x: (x @ x.mT).tril(1) + (x @ x.mT).triu().diagonal(0, 1, 2)[..., None],
-    "products": lambda x: torch.baddbmm(x, x @ x.mT, x, beta=2, alpha=0.5) + (x @ x.new_ones(6))[..., None],
+    "products": lambda x: (
+        torch.baddbmm(x, x @ x.mT, x, beta=2, alpha=0.5) + (x @ x.new_ones(6))[..., None]
+    ),
     "einsum": lambda x: torch.einsum("bik,bjk->bij", x, x.cos()),
-    "creation": lambda x: x * torch.linspace(0, 1, 6) + torch.arange(2, x.shape[1] + 2)[:, None] + x @ torch.eye(6).to(x),
+    "creation": lambda x: (
+        x * torch.linspace(0, 1, 6)
+        + torch.arange(2, x.shape[1] + 2)[:, None]
+        + x @ torch.eye(6).to(x)
+    ),
     "one hot": lambda x: x * F.one_hot(places(x)[..., 0], 6),
     "gather": lambda x: x.gather(2, places(x)[..., :4]) + x.take_along_dim(places(x), 2)[..., 2:],
     "index": lambda x: x[:, :, [4, 0, -1]] + x.index_select(2, torch.tensor([1, 1, 3])),
-    "index by example": lambda x: x[rows(x), places(x, 3)[:, 0, 0]] + x[rows(x)[:, None], places(x, 3)[:, 0], places(x)[:, 1]],
+    "index by example": lambda x: (
+        x[rows(x), places(x, 3)[:, 0, 0]] + x[rows(x)[:, None], places(x, 3)[:, 0], places(x)[:, 1]]
+    ),
     "index apart": lambda x: x.unflatten(2, (2, 3))[rows(x), :, places(x, 2)[:, 0, 0]],
-    "scatter": lambda x: x.scatter_add(2, places(x), x.sin()) + x.scatter(2, places(x)[..., :1], 2.0),
-    "slice scatter": lambda x: x.slice_scatter(x[..., :2].sin(), 2, 1, 3) + x.select_scatter(x[:, 0], 1, -1),
+    "scatter": lambda x: (
+        x.scatter_add(2, places(x), x.sin()) + x.scatter(2, places(x)[..., :1], 2.0)
+    ),
+    "slice scatter": lambda x: (
+        x.slice_scatter(x[..., :2].sin(), 2, 1, 3) + x.select_scatter(x[:, 0], 1, -1)
+    ),
     "write a slice": set_item(lambda x: (slice(None), slice(1, None)), lambda x: x[:, :-1].sin()),
     "write with a step": set_item(lambda x: (..., slice(1, None, 2)), lambda x: x[..., :3].cos()),
     "write by mask": set_item(lambda x: x > 0.3, lambda x: -1.0),
     "write by index": set_item(lambda x: (rows(x), places(x, 3)[:, 0, 0]), lambda x: x[:, 2] * 3),
     "write in place": lambda x: written(x, lambda y: y[..., 2].mul_(3).add_(x[..., 0]).relu_()),
     "detach": lambda x: x * x.detach() + x.data.sin(),
-    "causal attention": lambda x: F.scaled_dot_product_attention(x, x.sin(), x.cos(), is_causal=True),
+    "causal attention": lambda x: F.scaled_dot_product_attention(
+        x, x.sin(), x.cos(), is_causal=True
+    ),
     "masked attention": lambda x: F.scaled_dot_product_attention(x, x, x, x[..., :1].mT > 0.3),
-    "biased attention": lambda x: F.scaled_dot_product_attention(x, x, x, x @ x.sin().mT, scale=0.2),
+    "biased attention": lambda x: F.scaled_dot_product_attention(
+        x, x, x, x @ x.sin().mT, scale=0.2
+    ),
     "narrow values": lambda x: F.scaled_dot_product_attention(x, x, x[..., :2], is_causal=True),
     "grouped queries": lambda x: F.scaled_dot_product_attention(
-        x.unflatten(2, (6, 1)).transpose(1, 2), *[x[..., :2, None].transpose(1, 2)] * 2, enable_gqa=True
+        x.unflatten(2, (6, 1)).transpose(1, 2),
+        *[x[..., :2, None].transpose(1, 2)] * 2,
+        enable_gqa=True,
     ),
-    "1-d pools": lambda x: F.max_pool1d(x.mT, 2) + F.avg_pool1d(x.mT, 2) + F.adaptive_max_pool1d(x.mT, 1),
+    "1-d pools": lambda x: (
+        F.max_pool1d(x.mT, 2) + F.avg_pool1d(x.mT, 2) + F.adaptive_max_pool1d(x.mT, 1)
+    ),
     "1-d resize": lambda x: F.interpolate(x.mT, size=7, mode="linear"),
 }
 
@@ -104,7 +135,9 @@ IMAGE_LAYERS = {
     "same padding": lambda: nn.Conv2d(4, 3, (2, 3), padding="same"),
     "reflected padding": lambda: nn.Conv2d(4, 4, 3, padding=1, groups=4, padding_mode="reflect"),
     "transposed": lambda: nn.ConvTranspose2d(4, 6, 3, 2, 1, 1, groups=2, dilation=2),
-    "1-d": lambda: nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 5, 3, 2, 1), nn.ConvTranspose1d(5, 2, 4, 2)),
+    "1-d": lambda: nn.Sequential(
+        nn.Flatten(2), nn.Conv1d(4, 5, 3, 2, 1), nn.ConvTranspose1d(5, 2, 4, 2)
+    ),
     "strides": lambda: nn.Sequential(*[nn.Conv2d(4, 4, 3, 2, 1) for _ in range(2)], nn.Flatten()),
     "max pool": lambda: nn.MaxPool2d(3, 2, 1, ceil_mode=True),
     "average pool": lambda: nn.AvgPool2d(3, 2, 1, count_include_pad=False),
@@ -134,7 +167,9 @@ SEQUENCE_LAYERS = {
         lambda m, x: m.a(x)[0], a=nn.GRU(6, 3, batch_first=True, bidirectional=True)
     ),
     "embedding": lambda: Wrapped(lambda m, x: x * m.a(places(x)[..., 0]), a=nn.Embedding(6, 6, 2)),
-    "table": lambda: Wrapped(lambda m, x: m.a[places(x)[..., 0]], a=nn.Parameter(torch.randn(6, 2))),
+    "table": lambda: Wrapped(
+        lambda m, x: m.a[places(x)[..., 0]], a=nn.Parameter(torch.randn(6, 2))
+    ),
     "weight norm": lambda: nn.utils.parametrizations.weight_norm(nn.Linear(6, 3)),
 }
 
@@ -147,16 +182,22 @@ LOSSES = {
     "label smoothing": lambda x, y: F.cross_entropy(x, y, WEIGHTS, label_smoothing=0.1),
     "ignore_index": lambda x, y: F.cross_entropy(x, y.clamp_min(0), ignore_index=0),
     "sum": lambda x, y: F.cross_entropy(x, y, reduction="sum", label_smoothing=0.2),
-    "soft targets": lambda x, y: F.cross_entropy(x, x.detach().flip(1).softmax(1), label_smoothing=0.1),
+    "soft targets": lambda x, y: F.cross_entropy(
+        x, x.detach().flip(1).softmax(1), label_smoothing=0.1
+    ),
     "nll": lambda x, y: F.nll_loss(x.log_softmax(1), y, WEIGHTS),
     "masked mean": lambda x, y: (x[:, 0].square() * (y >= 0)).sum() / (y >= 0).sum().clamp(min=1),
     "regression": lambda x, y: sum(
         f(x[:, 0], y / 50.0 + 0 * x[:, 0].detach())
         for f in (F.mse_loss, F.l1_loss, F.huber_loss, F.smooth_l1_loss)
     ),
-    "binary": lambda x, y: F.binary_cross_entropy(x[:, 0].sigmoid(), (y > 2).to(x))
-    + F.binary_cross_entropy_with_logits(x.mT, (x.mT > 0).to(x), pos_weight=WEIGHTS),
-    "divergence": lambda x, y: F.kl_div(x.log_softmax(1), x.detach().cos().softmax(1), reduction="batchmean"),
+    "binary": lambda x, y: (
+        F.binary_cross_entropy(x[:, 0].sigmoid(), (y > 2).to(x))
+        + F.binary_cross_entropy_with_logits(x.mT, (x.mT > 0).to(x), pos_weight=WEIGHTS)
+    ),
+    "divergence": lambda x, y: F.kl_div(
+        x.log_softmax(1), x.detach().cos().softmax(1), reduction="batchmean"
+    ),
 }
 
 

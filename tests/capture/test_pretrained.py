@@ -2,11 +2,10 @@
 
 from pydoc_data.topics import topics
 
+import pipefit
 import pytest
 import torch
 import transformers as tf
-
-import pipefit
 
 STEPS, BATCH, RATE = 20, 3, 5e-5
 LONGEST = 48

@@ -2,6 +2,7 @@
 
 import inspect
 
+import pipefit
 import pytest
 import torch
 import torch.nn.functional as F
@@ -10,7 +11,6 @@ from safetensors.torch import load_file
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-import pipefit
 from tests.capture import oracle
 from tests.capture.oracle import Wrapped, assert_same_step
 from tests.capture.zoo import SMALL_BART, ZOO
@@ -173,7 +173,9 @@ def test_other_state_is_refused():
 @pytest.mark.parametrize("rows", [1, 10_000], ids=["inline", "stored"])
 def test_buffers_outside_the_state_dict_are_kept_but_not_listed(rows, tmp_path):
     table = nn.Buffer(torch.randn(rows, 3), persistent=False)
-    model = linear_then(lambda m, x: x * m.table.sum(0) + m.plain, table=table, plain=torch.randn(3))
+    model = linear_then(
+        lambda m, x: x * m.table.sum(0) + m.plain, table=table, plain=torch.randn(3)
+    )
     pipefit.capture(model, X).save(tmp_path)
     assert load_file(tmp_path / "model.safetensors").keys() == model.state_dict().keys()
     with pipefit.Trainer(tmp_path, devices="cpu", batch=4) as trainer:
@@ -251,12 +253,15 @@ def test_evaluation_takes_its_own_branches():
 )
 def test_dropout_drops_and_is_the_same_on_any_plan(layer):
     model = Wrapped(
-        lambda m, x: m.layer(x * m.gain).square().mean(), layer=layer, gain=nn.Parameter(torch.ones(1))
+        lambda m, x: m.layer(x * m.gain).square().mean(),
+        layer=layer,
+        gain=nn.Parameter(torch.ones(1)),
     )
     batch = (torch.ones(4000, 2, 3),)
     graph = pipefit.capture(model, batch)
     whole, parts = (
-        oracle.pipefit_step(graph, batch, devices="cpu", micro_batches=count).loss for count in (1, 3)
+        oracle.pipefit_step(graph, batch, devices="cpu", micro_batches=count).loss
+        for count in (1, 3)
     )
     assert whole == pytest.approx(parts, rel=1e-5)
     assert whole == pytest.approx(model(*batch).item(), rel=0.05)

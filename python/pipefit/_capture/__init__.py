@@ -117,7 +117,9 @@ class _Capture:
         if self._all_problems():
             raise report(self._name, self._all_problems())
         if not self._results[0].learned:
-            raise Error(f"the loss of {self._name} depends on no parameter that requires a gradient.")
+            raise Error(
+                f"the loss of {self._name} depends on no parameter that requires a gradient."
+            )
         for line in sorted(self._assumed):
             warnings.warn(f"The values tested at {line} are taken to be finite.", stacklevel=3)
 
@@ -146,7 +148,9 @@ class _Capture:
         """Adds the program to the graph, and returns its loss."""
         specs = program.graph_signature.input_specs
         placeholders = program.graph.find_nodes(op="placeholder")
-        given = [p for p, s in zip(placeholders, specs, strict=True) if s.kind == InputKind.USER_INPUT]
+        given = [
+            p for p, s in zip(placeholders, specs, strict=True) if s.kind == InputKind.USER_INPUT
+        ]
         fakes = {name: p.meta["val"] for name, p in zip(self._inputs.example, given, strict=True)}
         sizes = self._dimensions.sizes_of(fakes)
         self._problems += self._dimensions.pinned(fakes)
@@ -171,7 +175,9 @@ class _Capture:
                 write = interpreter.last_writes.get(alias.storage)
                 self._take_change(name, before[name], alias.storage.value, write, findings.training)
         for spec in program.graph_signature.output_specs[:-1]:
-            what = f"the buffer {spec.target} is replaced in the forward pass, which is not supported"
+            what = (
+                f"the buffer {spec.target} is replaced in the forward pass, which is not supported"
+            )
             self._problems.append(Problem(Line(), what))
         return loss
 
@@ -186,7 +192,9 @@ class _Capture:
             if spec.target is None:
                 continue
             try:
-                value = self._state.value_of(tensors[spec.target], spec.target.removeprefix("model."))
+                value = self._state.value_of(
+                    tensors[spec.target], spec.target.removeprefix("model.")
+                )
             except Unsupported as refusal:
                 raise Error(f"{self._name} cannot be captured: {refusal}.") from None
             held[spec.target] = aliases.setdefault(value, Alias(value))

@@ -29,7 +29,9 @@ class Dimensions:
     def __init__(self, example: Mapping[str, torch.Tensor], declared: Mapping[Axis, str]) -> None:
         self._example = example
         self._declared = dict(declared) | {(name, 0): draft.BATCH for name in example}
-        self.in_example = {d: example[name].shape[axis] for (name, axis), d in self._declared.items()}
+        self.in_example = {
+            d: example[name].shape[axis] for (name, axis), d in self._declared.items()
+        }
         self.traced = {name: max(size, _LEAST_TRACED) for name, size in self.in_example.items()}
         self.axes = self._declared | self._of_alike_inputs()
         self._settled = False
@@ -41,7 +43,9 @@ class Dimensions:
             alike = [other for other in named if self._example[other].shape == tensor.shape]
             if alike and name not in named:
                 twin = max(alike, key=lambda other: len(commonprefix([name, other])))  # noqa: B023
-                found |= {(name, axis): d for (key, axis), d in self._declared.items() if key == twin}
+                found |= {
+                    (name, axis): d for (key, axis), d in self._declared.items() if key == twin
+                }
         return found
 
     def varying(self, name: str) -> list[int]:

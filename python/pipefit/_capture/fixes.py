@@ -60,7 +60,11 @@ class Watch(TorchFunctionMode):
     ) -> Any:
         name = getattr(function, "__name__", "")
         first = args[0] if args else None
-        if name in ("__lt__", "lt") and id(first) in self._draws and isinstance(args[1], int | float):
+        if (
+            name in ("__lt__", "lt")
+            and id(first) in self._draws
+            and isinstance(args[1], int | float)
+        ):
             return self._layer_drop(args[1])
         if name in ("__bool__", "is_nonzero") and isinstance(first, torch._subclasses.FakeTensor):
             if first.constant is None:
@@ -80,7 +84,9 @@ class Watch(TorchFunctionMode):
     def _layer_drop(self, chance: float) -> bool:
         if chance > 0:
             config = getattr(self._running_module(), "config", None)
-            settings = [k for k, v in getattr(config, "__dict__", {}).items() if "layerdrop" in k and v]
+            settings = [
+                k for k, v in getattr(config, "__dict__", {}).items() if "layerdrop" in k and v
+            ]
             self.note(
                 f"layers are skipped at random (LayerDrop, at {chance}), which a fixed graph cannot "
                 f"do. Set {' and '.join(settings) or 'layerdrop'} to 0"
@@ -100,7 +106,7 @@ class Watch(TorchFunctionMode):
 
 def _watch_functions(watch: Watch) -> contextlib.AbstractContextManager[Any]:
     """The export keeps only the forward pass of an autograd.Function."""
-    original = torch.autograd.Function.__dict__["apply"].__func__
+    original = inspect.getattr_static(torch.autograd.Function, "apply")
 
     def apply(function: type, *args: Any, **kwargs: Any) -> Any:
         if function.__name__ == "CheckpointFunction":  # The planner decides what to recompute.
@@ -113,14 +119,16 @@ def _watch_functions(watch: Watch) -> contextlib.AbstractContextManager[Any]:
                 if function.__name__ != "BackwardHookFunction"
                 else "a backward hook is not supported"
             )
-        return original(function, *args, **kwargs)
+        return original.__get__(None, function)(*args, **kwargs)
 
     return mock.patch.object(torch.autograd.Function, "apply", classmethod(apply))
 
 
 def _length(thing: Any) -> Any:
     """len() must return an int, which would fix the size of the batch."""
-    return thing.shape[0] if isinstance(thing, torch.Tensor) and thing.dim() else builtins.len(thing)
+    return (
+        thing.shape[0] if isinstance(thing, torch.Tensor) and thing.dim() else builtins.len(thing)
+    )
 
 
 @contextlib.contextmanager

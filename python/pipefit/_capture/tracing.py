@@ -42,7 +42,9 @@ class WithLoss(nn.Module):
         else:
             first = output[0] if isinstance(output, tuple) and output else output
             loss = getattr(output, "loss", first)
-        if not isinstance(loss, torch.Tensor) or any(isinstance(n, torch.SymInt) or n != 1 for n in loss.shape):
+        if not isinstance(loss, torch.Tensor) or any(
+            isinstance(n, torch.SymInt) or n != 1 for n in loss.shape
+        ):
             raise Error(_no_loss(loss, self.loss is not None))
         return loss.reshape(())
 

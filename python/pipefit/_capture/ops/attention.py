@@ -36,7 +36,9 @@ def _attention(
         scale = 1 / math.sqrt(width) if isinstance(width, int) else power(call.value(width), -0.5)
     if not isinstance(scale, int | float):
         q, scale = q * scale, 1.0
-    mask = attn_mask if attn_mask is None or attn_mask.dtype == torch.bool else call.value(attn_mask)
+    mask = (
+        attn_mask if attn_mask is None or attn_mask.dtype == torch.bool else call.value(attn_mask)
+    )
     rate = real(dropout_p)
 
     lead = common_shape(q.shape[:-2], k.shape[:-2], v.shape[:-2])

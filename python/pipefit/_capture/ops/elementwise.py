@@ -103,7 +103,11 @@ def _sub(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
 
 @handles("rsub")
 def _rsub(call: Call, a: Value, b: Operand, alpha: Operand = 1) -> Value:
-    if isinstance(b, int | float) and isinstance(alpha, int | float) and call.dtype.is_floating_point:
+    if (
+        isinstance(b, int | float)
+        and isinstance(alpha, int | float)
+        and call.dtype.is_floating_point
+    ):
         return call.value(a).scale(-alpha, b)
     return _sub(call, b, a, alpha)
 
@@ -232,7 +236,11 @@ def _prelu(call: Call, x: Value, weight: Value) -> Value:
 def _comparison(function: Callable[[Value, Operand], Value]) -> Callable[..., Value]:
     def handler(call: Call, a: Operand, b: Operand) -> Value:
         plain = [
-            x if isinstance(x, torch.Tensor | int | float) else 0.0 if isinstance(x, torch.SymFloat) else 0
+            x
+            if isinstance(x, torch.Tensor | int | float)
+            else 0.0
+            if isinstance(x, torch.SymFloat)
+            else 0
             for x in call.fake_arguments
         ]
         dtype = torch.result_type(*plain)

@@ -55,9 +55,13 @@ def _convolution(
 ) -> Value:
     axes = weight.rank - 2
     image, filters = _as_image(call.value(x), axes), _as_image(call.value(weight), axes)
-    window = _window(axes, weight.shape[2:], stride, 0 if isinstance(padding, str) else padding, dilation)
+    window = _window(
+        axes, weight.shape[2:], stride, 0 if isinstance(padding, str) else padding, dilation
+    )
     if padding == "same":
-        reach = [gap * (size - 1) for gap, size in zip(window["dilation"], window["size"], strict=True)]
+        reach = [
+            gap * (size - 1) for gap, size in zip(window["dilation"], window["size"], strict=True)
+        ]
         window["padding"] = tuple(each // 2 for each in reach)
         image = pad(call, image, (0, reach[1] % 2, 0, reach[0] % 2))
     y = call.sketch.apply("conv2d", image, filters, **window, groups=groups)
@@ -88,7 +92,9 @@ def _transposed_convolution(
 def _any_convolution(call: Call, x: Value, weight: Value, bias: Value | None, *rest: Any) -> Value:
     stride, padding, dilation, transposed, extra, groups = rest
     if transposed:
-        return _transposed_convolution(call, x, weight, bias, stride, padding, extra, groups, dilation)
+        return _transposed_convolution(
+            call, x, weight, bias, stride, padding, extra, groups, dilation
+        )
     return _convolution(call, x, weight, bias, stride, padding, dilation, groups)
 
 
@@ -103,7 +109,9 @@ def _max_pool(axes: int) -> Callable[..., Value]:
         ceil_mode: bool = False,
     ) -> Value:
         window = _window(axes, kernel_size, stride, padding, dilation)
-        return _from_image(call, _as_image(x, axes).apply("max_pool", **window, ceil=ceil_mode), axes)
+        return _from_image(
+            call, _as_image(x, axes).apply("max_pool", **window, ceil=ceil_mode), axes
+        )
 
     return handler
 

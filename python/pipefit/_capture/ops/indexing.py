@@ -90,7 +90,9 @@ class _Selection:
         self._result_order = [*rest[:first], *own, *rest[first:]]
 
     def _index(self) -> Value:
-        places = self._places or self._x.sketch.constant(0, torch.int64, (*self._kept, *self._others))
+        places = self._places or self._x.sketch.constant(
+            0, torch.int64, (*self._kept, *self._others)
+        )
         flat = places.reshape(*self._kept, product(self._others), *[1] * len(self._whole))
         return flat.broadcast((*self._kept, product(self._others), *self._whole))
 

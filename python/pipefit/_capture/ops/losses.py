@@ -109,7 +109,9 @@ def _huber(error: Value, delta: float) -> Value:
 
 
 @handles("huber_loss")
-def _huber_loss(call: Call, x: Value, target: Value, reduction: int = _MEAN, delta: Any = 1) -> Value:
+def _huber_loss(
+    call: Call, x: Value, target: Value, reduction: int = _MEAN, delta: Any = 1
+) -> Value:
     return _reduced(_huber(call.value(x) - target, real(delta)), reduction)
 
 

@@ -92,7 +92,11 @@ class Call:
     def value(self, operand: Operand, dtype: torch.dtype | None = None) -> Value:
         """As a tensor of the result's type, unless another is given."""
         dtype = dtype or self.dtype
-        return operand.cast(dtype) if isinstance(operand, Value) else self.sketch.constant(operand, dtype)
+        return (
+            operand.cast(dtype)
+            if isinstance(operand, Value)
+            else self.sketch.constant(operand, dtype)
+        )
 
 
 def real(number: object) -> float:

@@ -74,9 +74,7 @@ def _from_start(call: Call, index: Size, size: Size) -> Size:
     return size if call.sketch.at_example(index - size) > 0 else index
 
 
-def _sliced(
-    call: Call, x: Value, dim: int, start: Size | None, step: Size, length: Size
-) -> Value:
+def _sliced(call: Call, x: Value, dim: int, start: Size | None, step: Size, length: Size) -> Value:
     first = _from_start(call, start or 0, x.shape[dim])
     if step == 1:
         return x.narrow(dim, first, length)
@@ -205,7 +203,9 @@ def _roll(call: Call, x: Value, shifts: Sequence[Size], dims: Sequence[int] = ()
 def _border(x: Value, axis: int, width: Size, mode: str, at_end: bool) -> Value:
     size = x.shape[axis]
     if mode == "replicate":
-        return x.narrow(axis, size - 1 if at_end else 0, 1).broadcast(with_size(x.shape, axis, width))
+        return x.narrow(axis, size - 1 if at_end else 0, 1).broadcast(
+            with_size(x.shape, axis, width)
+        )
     if mode == "circular":
         return x.narrow(axis, 0 if at_end else size - width, width)
     return _flipped(x.narrow(axis, size - 1 - width if at_end else 1, width), axis)
