@@ -51,6 +51,7 @@ pipefit_library(ir
     optimizer.cpp
     program.cpp
     sizes.cpp
+    size_space.cpp
     tensor_type.cpp
     text.cpp
     training_graph.cpp

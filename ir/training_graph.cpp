@@ -79,9 +79,7 @@ void compute_again(Builder& builder, std::vector<ValueId>& results) {
 // How many targets have the largest logit, and how many lie within the classes.
 std::pair<Tensor, Tensor> count_targets(Tensor logits, Tensor targets, DType dtype) {
   Builder& builder = logits.builder();
-  const Tensor best = builder.apply_one(
-      "argmax", {logits},
-      Attributes().set_dim("begin", logits.axis(-1)).set_dim("end", logits.rank()));
+  const Tensor best = argmax(logits, logits.axis(-1), logits.rank());
   const Dim& count = logits.size(-1);
   const Tensor classes = count.is_constant()
                              ? fill(builder, {DType::kInt64, {}}, count.constant())
@@ -282,6 +280,10 @@ class Differentiation {
   void describe_sizes() {
     const Graph& graph = training_.graph;
     training_.conditions = model_.conditions;
+    for (const Dimension& dimension : model_.dimensions) {
+      training_.conditions.push_back(
+          {Condition::Kind::kNotNegative, Dim::symbol(dimension.name) - dimension.smallest});
+    }
     std::set<std::string> seen;
     for (NodeId id = 0; id < model_.graph.node_count(); ++id) {
       if (training_.phases[id] == Phase::kUnused) continue;
@@ -365,6 +367,7 @@ TrainingGraph differentiate(const Model& model) {
   check_counts(model);
   Differentiation pass(model);
   pass.add_training();
+  if (!model.evaluation.loss.empty()) pass.add_evaluation(Phase::kEvaluation);
   return std::move(pass).finish();
 }
 

@@ -58,13 +58,17 @@ std::vector<GpuFacts> gather_facts(World& world, const GpuFacts& mine) {
 Connections connections_of(const Plan& plan) {
   std::set<std::pair<Rank, Rank>> sends;
   std::set<std::vector<Rank>> groups;
+  std::vector<const Program*> programs;
+  for (const auto* list : {&plan.programs, &plan.evaluations}) {
+    for (const Program& program : *list) programs.push_back(&program);
+  }
   for (const Rank first : plan.partition.stages.front().ranks) {
     const Placement placement = placement_of(plan.partition, first);
-    for (const Program& program : plan.programs) {
-      for (const Body& body : program.bodies) {
+    for (const Program* program : programs) {
+      for (const Body& body : program->bodies) {
         for (const Instruction& instruction : body.instructions) {
           if (const auto* send = std::get_if<Send>(&instruction.action)) {
-            sends.emplace(placement.rank_of(program.stage), placement.rank_of(send->to));
+            sends.emplace(placement.rank_of(program->stage), placement.rank_of(send->to));
           } else if (const auto* sum = std::get_if<AllReduce>(&instruction.action)) {
             groups.insert(placement.members_of(*sum));
           }

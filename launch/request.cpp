@@ -129,8 +129,7 @@ Request read_request(Model model, const JobOptions& options, Intent intent, Worl
 Report make_report(const Request& request, const Question& question, Rank rank) {
   Report report{request.model.name, request.model.parameter_count(), question.job,
                 make_plan(request.training, question.job, question.cluster, question.overrides)};
-  if (!report.plan.fits() && rank == 0)
-    report.advice = advise(request.training, question, report.plan);
+  if (rank == 0) report.advice = advise(request.training, question, report.plan);
   return report;
 }
 

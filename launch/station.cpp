@@ -26,6 +26,7 @@ void require_same_plan(const Plan& plan, World& world) {
   if (world.size() == 1) return;
   std::string account;
   for (const Program& program : plan.programs) account += listing(program);
+  for (const Program& program : plan.evaluations) account += listing(program);
   for (const Stage& stage : plan.partition.stages) account += fmt::format("{}", stage.ranks);
   require_same(world, "its plan", account);
 }

@@ -5,11 +5,14 @@ pipefit_library(partition
     chain.cpp
     cost.cpp
     device_list.cpp
+    evaluation_blocks.cpp
     hardware.cpp
     lower/arena.cpp
     lower/buckets.cpp
     lower/draft.cpp
     lower/emitter.cpp
+    lower/endpoints.cpp
+    lower/evaluation.cpp
     lower/lower.cpp
     lower/pack.cpp
     lower/passes.cpp
@@ -19,6 +22,7 @@ pipefit_library(partition
     lower/update.cpp
     partition.cpp
     plan.cpp
+    rebuilt.cpp
     report/advice.cpp
     report/json.cpp
     report/text.cpp

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "partition/cost.h"
+#include "partition/evaluation_blocks.h"
+#include "partition/rebuilt.h"
 
 namespace pipefit {
 namespace {
@@ -22,7 +24,8 @@ bool has_kernel(const TrainingGraph& training, NodeId id) {
 }
 
 // The places between forward kernels.
-std::vector<Cut> all_cuts(const TrainingGraph& training, const Bindings& sizes) {
+std::vector<Cut> all_cuts(const TrainingGraph& training, const std::vector<bool>& rebuilt,
+                          const Bindings& sizes) {
   const Graph& graph = training.graph;
   std::vector<Cut> cuts;
   std::vector<Effort> efforts;
@@ -30,7 +33,7 @@ std::vector<Cut> all_cuts(const TrainingGraph& training, const Bindings& sizes) 
   std::vector<int> last_read_at(graph.value_count(), kNone);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (training.phases[id] != Phase::kForward || !has_kernel(training, id)) continue;
-    if (training.anchors[id] != id) continue;
+    if (training.anchors[id] != id || rebuilt[id]) continue;
     const Node& node = graph.node(id);
     for (const ValueId input : node.inputs)
       last_read_at[graph.storage_of(input)] = std::ssize(cuts);
@@ -90,21 +93,59 @@ std::vector<Cut> thinned(const std::vector<Cut>& cuts, int parts) {
   return kept;
 }
 
-void record_usage(const TrainingGraph& training, NodeId id, int block, std::vector<Usage>& usage) {
-  const Node& node = training.graph.node(id);
-  const bool backward = is_backward(training.phases[id]);
-  for (const ValueId input : node.inputs) {
-    Usage& read = usage[training.graph.storage_of(input)];
-    read.blocks.push_back(block);
-    read.read_in_backward |= backward;
+void record_usage(const TrainingGraph& training, const std::vector<NodeId>& nodes, int block,
+                  Chain& chain) {
+  if (nodes.empty()) return;
+  const Graph& graph = training.graph;
+  const bool backward = is_backward(training.phases[nodes.front()]);
+  const bool in_evaluation = training.phases[nodes.front()] == Phase::kEvaluation;
+  for (const NodeId id : with_rebuilt(graph, chain.rebuilt, nodes)) {
+    const Node& node = graph.node(id);
+    for (const ValueId input : node.inputs) {
+      const Value& storage = graph.value(graph.storage_of(input));
+      if (in_evaluation && storage.role == Role::kInput) continue;
+      Usage& read = chain.usage[graph.storage_of(input)];
+      read.blocks.push_back(block);
+      read.read_in_backward |=
+          backward && (storage.producer == kNone || !chain.rebuilt[storage.producer]);
+    }
+    if (training.adds_to[id] != kNone) {
+      chain.usage[training.adds_to[id]].blocks.push_back(block);
+      continue;
+    }
+    for (const ValueId output : node.outputs) {
+      chain.usage[output].in_evaluation = in_evaluation;
+      if (chain.rebuilt[id]) continue;
+      chain.usage[output].producer = block;
+      chain.usage[output].is_gradient = backward;
+    }
   }
-  if (training.adds_to[id] != kNone) {
-    usage[training.adds_to[id]].blocks.push_back(block);
-    return;
+}
+
+// The counts are made from the inputs and weights alone, by nodes of their own.
+void record_weights_of_counts(const Graph& graph, Chain& chain) {
+  for (const NodeId id : chain.counting) {
+    for (const ValueId input : graph.node(id).inputs) {
+      const ValueId storage = graph.storage_of(input);
+      if (graph.value(storage).role == Role::kWeight)
+        chain.usage[storage].blocks.push_back(chain.size() - 1);
+    }
   }
-  for (const ValueId output : node.outputs) {
-    usage[output].producer = block;
-    usage[output].is_gradient = backward;
+}
+
+void mark_gradients(const TrainingGraph& training, std::vector<Usage>& usage) {
+  const Graph& graph = training.graph;
+  for (size_t i = 0; i < training.weights.size(); ++i) {
+    usage[training.weights[i].value].has_gradient =
+        training.drives[i].kind == Drive::Kind::kGradient;
+  }
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    const Node& node = graph.node(id);
+    if (training.phases[id] != Phase::kForward) continue;
+    const bool inherits =
+        std::ranges::any_of(node.inputs, [&](ValueId input) { return usage[input].has_gradient; });
+    for (const ValueId output : node.outputs)
+      usage[output].has_gradient = inherits && is_float(graph.value(output).type.dtype);
   }
 }
 
@@ -116,32 +157,37 @@ void sort_unique(std::vector<int>& blocks) {
 }  // namespace
 
 Chain contract(const TrainingGraph& training, const Bindings& sizes, int stages) {
-  const std::vector<Cut> every = all_cuts(training, sizes);
+  Chain chain{.rebuilt = find_rebuilt(training, sizes)};
+  const std::vector<Cut> every = all_cuts(training, chain.rebuilt, sizes);
   std::vector<Cut> cuts =
       thinned(cheap_cuts(every, 1.0 / std::max(8, stages)), std::max(kMostBlocks, 2 * stages));
   if (std::ssize(cuts) + 1 < stages) cuts = every;
 
-  Chain chain;
   chain.blocks.resize(cuts.size() + 1);
-  chain.usage.resize(training.graph.value_count());
   for (NodeId id = 0; id < training.graph.node_count(); ++id) {
-    if (!has_kernel(training, id)) continue;
-    if (training.phases[id] == Phase::kCount) {
+    const Phase phase = training.phases[id];
+    if (!has_kernel(training, id) || chain.rebuilt[id] || phase == Phase::kEvaluation) continue;
+    if (phase == Phase::kCount) {
       chain.counting.push_back(id);
-      for (const ValueId input : training.graph.node(id).inputs) {
-        const ValueId storage = training.graph.storage_of(input);
-        if (training.graph.value(storage).role == Role::kWeight)
-          chain.usage[storage].blocks.push_back(chain.size() - 1);
-      }
       continue;
     }
-    const auto block = static_cast<int>(
-        std::ranges::lower_bound(cuts, training.anchors[id], {}, &Cut::after) - cuts.begin());
-    Block& home = chain.blocks[block];
-    (is_backward(training.phases[id]) ? home.backward : home.forward).push_back(id);
-    record_usage(training, id, block, chain.usage);
+    Block& home =
+        chain.blocks[std::ranges::lower_bound(cuts, training.anchors[id], {}, &Cut::after) -
+                     cuts.begin()];
+    (is_backward(phase) ? home.backward : home.forward).push_back(id);
   }
+
+  chain.usage.resize(training.graph.value_count());
+  for (int block = 0; block < chain.size(); ++block) {
+    record_usage(training, chain.blocks[block].forward, block, chain);
+    record_usage(training, chain.blocks[block].backward, block, chain);
+  }
+  record_weights_of_counts(training.graph, chain);
+  place_evaluation(training, chain);
+  for (int block = 0; block < chain.size(); ++block)
+    record_usage(training, chain.blocks[block].evaluation, block, chain);
   for (Usage& usage : chain.usage) sort_unique(usage.blocks);
+  mark_gradients(training, chain.usage);
   return chain;
 }
 

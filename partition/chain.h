@@ -10,6 +10,7 @@ namespace pipefit {
 struct Block {
   std::vector<NodeId> forward;
   std::vector<NodeId> backward;
+  std::vector<NodeId> evaluation;  // Those of Phase::kEvaluation.
 };
 
 // Blocks [begin, end).
@@ -23,8 +24,10 @@ struct BlockRange {
 
 // Where a storage is written and read. Views count as their storage.
 struct Usage {
-  int producer = kNone;  // A block; kNone for a source.
+  int producer = kNone;  // A block; kNone for a source, and for what is rebuilt.
   bool is_gradient = false;
+  bool has_gradient = false;  // One comes back from those that read it.
+  bool in_evaluation = false;
   std::vector<int> blocks;  // Ascending: those that read it, or add to it if it is a total.
   bool read_in_backward = false;
 };
@@ -34,6 +37,7 @@ struct Chain {
   std::vector<Block> blocks;
   std::vector<NodeId> counting;  // Runs with the last block.
   std::vector<Usage> usage;      // For each value.
+  std::vector<bool> rebuilt;     // For each node: see rebuilt.h. Those are in no block.
 
   int size() const { return static_cast<int>(blocks.size()); }
 };

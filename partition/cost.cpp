@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace pipefit {
-namespace {
 
 Seconds kernel_seconds(const DeviceKind& device, const Effort& effort) {
   const double share = device.shares[static_cast<size_t>(effort.kind)];
@@ -12,15 +11,15 @@ Seconds kernel_seconds(const DeviceKind& device, const Effort& effort) {
          (effort.bytes + 2 * uncached) / device.bandwidth;
 }
 
-}  // namespace
-
 Effort effort_of(const Graph& graph, const Node& node, const Bindings& sizes) {
   double bytes = 0;
   for (const auto* operands : {&node.inputs, &node.outputs}) {
     for (const ValueId id : *operands) {
       // A broadcast view is larger than its storage, and a slice is smaller.
-      bytes += std::min(graph.value(id).type.bytes(sizes),
-                        graph.value(graph.storage_of(id)).type.bytes(sizes));
+      const Value& value = graph.value(id);
+      const Bytes own = value.type.bytes(sizes);
+      const ValueId storage = value.layout.storage;
+      bytes += storage == id ? own : std::min(own, graph.value(storage).type.bytes(sizes));
     }
   }
   if (!node.op->work) return {.bytes = bytes};
@@ -34,15 +33,12 @@ Effort effort_of(const Graph& graph, const Node& node, const Bindings& sizes) {
   return {work.flops, work.kind, bytes};
 }
 
-Cost cost_of(const Graph& graph, const std::vector<NodeId>& nodes, const Bindings& sizes,
-             const DeviceKind& device) {
-  Cost cost;
-  for (const NodeId id : nodes) {
-    const Effort effort = effort_of(graph, graph.node(id), sizes);
-    cost.seconds += kernel_seconds(device, effort);
-    cost.flops += effort.flops;
-  }
-  return cost;
+Seconds seconds_of(const Graph& graph, const std::vector<NodeId>& nodes, const Bindings& sizes,
+                   const DeviceKind& device) {
+  Seconds seconds = 0;
+  for (const NodeId id : nodes)
+    seconds += kernel_seconds(device, effort_of(graph, graph.node(id), sizes));
+  return seconds;
 }
 
 Seconds transfer_seconds(const DeviceKind& device, Bytes bytes) {

@@ -18,13 +18,9 @@ struct Effort {
 
 Effort effort_of(const Graph& graph, const Node& node, const Bindings& sizes);
 
-struct Cost {
-  Seconds seconds = 0;
-  double flops = 0;
-};
-
-Cost cost_of(const Graph& graph, const std::vector<NodeId>& nodes, const Bindings& sizes,
-             const DeviceKind& device);
+Seconds kernel_seconds(const DeviceKind& device, const Effort& effort);
+Seconds seconds_of(const Graph& graph, const std::vector<NodeId>& nodes, const Bindings& sizes,
+                   const DeviceKind& device);
 
 Seconds transfer_seconds(const DeviceKind& device, Bytes bytes);
 Seconds all_reduce_seconds(const DeviceKind& device, Bytes bytes, int members);

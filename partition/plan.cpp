@@ -9,7 +9,8 @@ namespace pipefit {
 namespace {
 
 Plan plan_with(Plan (*search)(const Problem&, const Overrides&), const TrainingGraph& training,
-               const Job& job, const Cluster& cluster, const Overrides& overrides) {
+               Job job, const Cluster& cluster, const Overrides& overrides) {
+  if (!training.trains() && !training.uses_norm_groups) job.norm_group = 1;
   const int most_stages =
       overrides.stages.value_or(std::min<int>(std::ssize(cluster), kMostStages));
   Problem problem{training, contract(training, job.sizes(job.norm_group), most_stages), job,
@@ -39,10 +40,15 @@ Plan draft_plan(const TrainingGraph& training, const Job& job, const Cluster& cl
   return plan_with(leanest_plan, training, job, cluster, overrides);
 }
 
+Plan unverified_plan(const TrainingGraph& training, const Job& job, const Cluster& cluster,
+                     const Overrides& overrides) {
+  return plan_with(fastest_plan, training, job, cluster, overrides);
+}
+
 Plan make_plan(const TrainingGraph& training, const Job& job, const Cluster& cluster,
                const Overrides& overrides) {
-  Plan plan = plan_with(fastest_plan, training, job, cluster, overrides);
-  if (plan.fits()) verify(plan.programs);
+  Plan plan = unverified_plan(training, job, cluster, overrides);
+  if (plan.fits()) verify(plan.programs, plan.evaluations);
   return plan;
 }
 

@@ -60,6 +60,10 @@ struct Plan {
 Plan make_plan(const TrainingGraph& training, const Job& job, const Cluster& cluster,
                const Overrides& overrides = {});
 
+// For asking how fast a job would be: that plan, not verified.
+Plan unverified_plan(const TrainingGraph& training, const Job& job, const Cluster& cluster,
+                     const Overrides& overrides);
+
 // For asking what would fit: the plan that needs least memory, not verified. If it fits, so does
 // that of make_plan().
 Plan draft_plan(const TrainingGraph& training, const Job& job, const Cluster& cluster,

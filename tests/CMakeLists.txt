@@ -36,13 +36,16 @@ pipefit_test(kernels
 pipefit_test(ir
   SOURCES ir/dim_test.cpp ir/dropout_test.cpp ir/graph_test.cpp ir/initializer_test.cpp
           ir/image_test.cpp
-          ir/optimizer_test.cpp ir/training_graph_test.cpp ir/units_test.cpp ir/view_test.cpp
+          ir/optimizer_test.cpp ir/size_space_test.cpp
+          ir/training_graph_test.cpp ir/units_test.cpp ir/view_test.cpp
   USES pipefit_cases)
 pipefit_test(models SOURCES models/builtin_test.cpp models/evaluation_test.cpp
              USES pipefit_models pipefit_kernels)
 pipefit_test(math SOURCES ir/math_test.cpp ir/works_along_test.cpp USES pipefit_cases)
 add_subdirectory(support)
-pipefit_test(partition SOURCES partition/planner_test.cpp partition/schedule_test.cpp
+pipefit_test(partition
+             SOURCES partition/captured_test.cpp partition/planner_test.cpp
+                     partition/schedule_test.cpp
              USES pipefit_models pipefit_test_support)
 add_subdirectory(launch)
 if(PIPEFIT_HAS_CUDA AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

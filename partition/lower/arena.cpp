@@ -123,7 +123,11 @@ Peak place_buffers(LoweredStage& stage, int in_flight) {
   }
 
   Peak peak;
-  for (BufferId id = 0; id < std::ssize(program.buffers); ++id) {
+  std::vector<BufferId> order(program.buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(
+      order, [&](BufferId id) { return program.buffers[id].lifetime == Lifetime::kRun; });
+  for (const BufferId id : order) {
     if (live.interval_of[id] != kNone) continue;
     Buffer& buffer = program.buffers[id];
     Bytes& end = buffer.space == Space::kDevice ? program.arena_bytes : program.pinned_bytes;

@@ -13,8 +13,8 @@ struct Peak {
   std::vector<NamedBytes> activations;  // Each with all its copies.
 };
 
-// Gives every buffer of the stage its address. An output takes over an input that dies with it
-// wherever the op allows.
+// Gives every buffer of the stage its address. Those that last for the run come first, in their
+// order. An output takes over an input that dies with it wherever the op allows.
 Peak place_buffers(LoweredStage& stage, int in_flight);
 
 }  // namespace pipefit

@@ -5,13 +5,24 @@
 namespace pipefit {
 
 BufferId Draft::add_buffer(Buffer buffer, const TensorType& type) {
-  buffer.size = type.bytes(program.largest);
+  if (sizes.grows(type.shape)) {
+    buffer.size = type.bytes(program.largest);
+  } else {
+    const auto [known, is_new] = searched_sizes.try_emplace(type.text());
+    if (is_new) known->second = sizes.most_bytes(type);
+    buffer.size = known->second;
+  }
   program.buffers.push_back(std::move(buffer));
   return static_cast<BufferId>(program.buffers.size()) - 1;
 }
 
 BufferId Draft::add_temporary(std::string name, const TensorType& type) {
   return temporaries.emplace_back(add_buffer({.name = std::move(name)}, type));
+}
+
+Operand Draft::add_total(std::string name, const TensorType& type) {
+  return dense_operand(add_buffer({.name = std::move(name), .lifetime = Lifetime::kStep}, type),
+                       type);
 }
 
 Operand Draft::input_port(const std::string& name, const TensorType& type, int copies) {
@@ -34,6 +45,8 @@ BodyId Draft::add_body(Body body) {
   program.bodies.push_back(std::move(body));
   return static_cast<BodyId>(program.bodies.size()) - 1;
 }
+
+void Draft::run_once(Body body) { program.step.push_back({add_body(std::move(body))}); }
 
 Operand dense_operand(BufferId buffer, const TensorType& type, int64_t offset) {
   return {buffer, type, offset, dense_strides(type.shape)};

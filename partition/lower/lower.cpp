@@ -4,6 +4,7 @@
 
 #include "partition/cost.h"
 #include "partition/lower/arena.h"
+#include "partition/lower/evaluation.h"
 #include "partition/lower/passes.h"
 #include "partition/lower/stage.h"
 #include "partition/lower/timing.h"
@@ -33,6 +34,7 @@ StageSummary summarise(const Pipeline& pipeline, const Program& program, const S
   StageSummary summary{
       .usable = device.usable, .workspace = device.workspace, .live_peak = peak.bytes};
   for (const NodeId id : pipeline.passes[program.stage][kForwardPass]) {
+    if (pipeline.problem.chain.rebuilt[id]) continue;
     const std::string& path = pipeline.problem.training.graph.node(id).path;
     if (summary.first_layer.empty()) summary.first_layer = path;
     if (!path.empty()) summary.last_layer = path;
@@ -49,31 +51,55 @@ StageSummary summarise(const Pipeline& pipeline, const Program& program, const S
   return summary;
 }
 
+// Works out what crosses between the stages, and in which order. Returns the prediction.
+Prediction arrange(Pipeline& pipeline, std::span<const StageDevice> devices) {
+  pipeline.routes = find_routes(pipeline.problem, pipeline.partition, pipeline.passes);
+  size_rings(pipeline.schedule, pipeline.routes.channels);
+  Timing timing = predict_timing(pipeline, devices);
+  pipeline.order = std::move(timing.order);
+  return timing.prediction;
+}
+
+void share_memory(Program& a, Program& b) {
+  a.arena_bytes = b.arena_bytes = std::max(a.arena_bytes, b.arena_bytes);
+  a.pinned_bytes = b.pinned_bytes = std::max(a.pinned_bytes, b.pinned_bytes);
+  a.event_count = b.event_count = std::max(a.event_count, b.event_count);
+}
+
 }  // namespace
 
 Plan lower(const Problem& problem, const Partition& partition) {
-  Pipeline pipeline{problem, partition,
-                    one_forward_one_backward(partition.stage_count(), partition.micro_batches),
-                    find_routes(problem, partition), make_buckets(problem, partition)};
-  Plan plan{problem.cluster, partition, pipeline.schedule.name};
+  const int stages = partition.stage_count();
+  const bool trains = problem.training.trains();
+  const bool evaluates = !problem.training.tallies.empty();
+  Pipeline training{problem, partition, one_forward_one_backward(stages, partition.micro_batches)};
+  Pipeline evaluation{problem, partition, forward_only(stages, partition.micro_batches)};
+  training.buckets = evaluation.buckets = make_buckets(problem, partition);
+  const Pipeline& main = trains ? training : evaluation;
+
+  Plan plan{problem.cluster, partition, main.schedule.name};
   plan.mixing = problem.training.mixing;
   std::vector<StageDevice> devices;
   for (const Stage& stage : partition.stages) {
     devices.push_back(stage_device(problem, stage.ranks, plan.devices_in_use()));
-    pipeline.passes.push_back({nodes_of_pass(problem, stage, kForwardPass),
+    training.passes.push_back({nodes_of_pass(problem, stage, kForwardPass),
                                nodes_of_pass(problem, stage, kBackwardPass)});
+    evaluation.passes.push_back({nodes_of_evaluation(problem, stage), {}});
   }
-  size_rings(pipeline.schedule, pipeline.routes.channels);
+  if (evaluates) plan.prediction = arrange(evaluation, devices);
+  if (trains) plan.prediction = arrange(training, devices);
 
-  Timing timing = predict_timing(pipeline, devices);
-  pipeline.order = std::move(timing.order);
-  plan.prediction = timing.prediction;
-
-  for (StageId id = 0; id < partition.stage_count(); ++id) {
-    LoweredStage stage = lower_stage(pipeline, id, devices[id].workspace);
-    Peak peak = place_buffers(stage, pipeline.schedule.in_flight(id));
-    plan.programs.push_back(std::move(stage.draft.program));
-    plan.stages.push_back(summarise(pipeline, plan.programs.back(), devices[id], std::move(peak)));
+  for (StageId id = 0; id < stages; ++id) {
+    LoweredStage stage = lower_stage(main, id, devices[id].workspace);
+    Peak peak = place_buffers(stage, training.schedule.in_flight(id));
+    Program& program = plan.programs.emplace_back(std::move(stage.draft.program));
+    if (evaluates) {
+      LoweredStage second = lower_evaluation(evaluation, program, devices[id].workspace);
+      Peak its_peak = place_buffers(second, 1);
+      if (its_peak.bytes > peak.bytes) peak = std::move(its_peak);
+      share_memory(program, plan.evaluations.emplace_back(std::move(second.draft.program)));
+    }
+    plan.stages.push_back(summarise(main, program, devices[id], std::move(peak)));
   }
   return plan;
 }

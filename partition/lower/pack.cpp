@@ -1,6 +1,7 @@
 #include "partition/lower/pack.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <numeric>
 #include <tuple>
@@ -8,13 +9,71 @@
 namespace pipefit {
 namespace {
 
-struct Placed {
+struct Span {
   Bytes begin, end;
-  int first, last;
 };
 
-// `placed` is sorted by address.
-Bytes tightest_gap(const std::vector<Placed>& placed, const Interval& interval, Bytes slot) {
+// Ascending, and none touches another.
+using Spans = std::vector<Span>;
+
+void add(Spans& spans, Span span) {
+  const auto first = std::ranges::lower_bound(spans, span.begin, {}, &Span::end);
+  const auto last = std::ranges::upper_bound(first, spans.end(), span.end, {}, &Span::begin);
+  if (first == last) {
+    spans.insert(first, span);
+    return;
+  }
+  *first = {std::min(span.begin, first->begin), std::max(span.end, last[-1].end)};
+  spans.erase(first + 1, last);
+}
+
+// The bytes in use over time, as a segment tree. Neighbours merge, so a question about thousands of
+// live buffers is answered with a few spans.
+class Occupancy {
+ public:
+  explicit Occupancy(int duration)
+      : leaves_(static_cast<int>(std::bit_ceil<unsigned>(duration))),
+        always_(size_t{2} * leaves_),
+        ever_(size_t{2} * leaves_) {}
+
+  void occupy(const Interval& time, Span bytes) {
+    visit(time, 1, 0, leaves_, [&](size_t node, bool covered) {
+      add(ever_[node], bytes);
+      if (covered) add(always_[node], bytes);
+    });
+  }
+
+  // By their starts. They may overlap.
+  std::vector<Span> during(const Interval& time) const {
+    std::vector<Span> spans, merged;
+    visit(time, 1, 0, leaves_, [&](size_t node, bool covered) {
+      const Spans& more = covered ? ever_[node] : always_[node];
+      if (more.empty()) return;
+      merged.resize(spans.size() + more.size());
+      std::ranges::merge(spans, more, merged.begin(), {}, &Span::begin, &Span::begin);
+      spans.swap(merged);
+    });
+    return spans;
+  }
+
+ private:
+  // Each node whose times [begin, end) meet the interval, down to those that it covers.
+  template <class Visit>
+  static void visit(const Interval& time, size_t node, int begin, int end, const Visit& action) {
+    if (end <= time.first || time.last < begin) return;
+    const bool covered = time.first <= begin && end - 1 <= time.last;
+    action(node, covered);
+    if (covered) return;
+    visit(time, 2 * node, begin, (begin + end) / 2, action);
+    visit(time, 2 * node + 1, (begin + end) / 2, end, action);
+  }
+
+  int leaves_;
+  // For each node: what the intervals that end their descent there use, and what all that reach it.
+  std::vector<Spans> always_, ever_;
+};
+
+Bytes tightest_gap(const std::vector<Span>& used, const Interval& interval, Bytes slot) {
   constexpr Bytes kEndless = std::numeric_limits<Bytes>::max();
   Bytes best = 0;
   Bytes best_size = kEndless;
@@ -30,8 +89,7 @@ Bytes tightest_gap(const std::vector<Placed>& placed, const Interval& interval, 
     consider(std::max(begin, slot), end);
   };
   Bytes free_from = 0;
-  for (const Placed& other : placed) {
-    if (other.last < interval.first || interval.last < other.first) continue;
+  for (const Span& other : used) {
     consider_both_sides(free_from, other.begin);
     free_from = std::max(free_from, other.end);
   }
@@ -49,15 +107,18 @@ Packing pack_intervals(std::span<const Interval> intervals) {
   });
 
   Packing packing{.offsets = std::vector<Bytes>(intervals.size())};
-  std::vector<Placed> placed;
+  int duration = 1;
+  for (const Interval& interval : intervals) duration = std::max(duration, interval.last + 1);
+  Occupancy occupancy(duration);
   for (const size_t i : order) {
     const Interval& interval = intervals[i];
-    const Bytes begin = tightest_gap(placed, interval, interval.kept ? 0 : packing.slot);
+    if (interval.size == 0) continue;
+    const Bytes begin =
+        tightest_gap(occupancy.during(interval), interval, interval.kept ? 0 : packing.slot);
     packing.offsets[i] = begin;
     packing.end = std::max(packing.end, begin + interval.size);
     if (interval.kept) packing.slot = packing.end;
-    placed.insert(std::ranges::upper_bound(placed, begin, {}, &Placed::begin),
-                  {begin, begin + interval.size, interval.first, interval.last});
+    occupancy.occupy(interval, {begin, begin + interval.size});
   }
   return packing;
 }

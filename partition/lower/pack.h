@@ -24,7 +24,8 @@ struct Packing {
 };
 
 // Places the largest first, each in the tightest gap that is free for all of its time. Intervals
-// that meet in time never share a byte, and none straddles the end of the slot. O(n^2).
+// that meet in time never share a byte, and none straddles the end of the slot.
+// O(n * log(duration) * gaps).
 Packing pack_intervals(std::span<const Interval> intervals);
 
 }  // namespace pipefit

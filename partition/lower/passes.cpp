@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "partition/rebuilt.h"
+
 namespace pipefit {
 namespace {
 
@@ -34,11 +36,7 @@ std::vector<NodeId> needed_by(const Graph& graph, const std::vector<NodeId>& can
   return needed;
 }
 
-}  // namespace
-
-std::vector<NodeId> nodes_of_pass(const Problem& problem, const Stage& stage, Pass pass) {
-  if (pass == kForwardPass) return forward_nodes(problem.chain, stage.blocks);
-
+std::vector<NodeId> backward_nodes(const Problem& problem, const Stage& stage) {
   std::vector<NodeId> nodes;
   for (int end = stage.blocks.end; end > stage.blocks.begin;) {
     const auto segment = std::ranges::find(stage.recomputed, end, &BlockRange::end);
@@ -56,6 +54,22 @@ std::vector<NodeId> nodes_of_pass(const Problem& problem, const Stage& stage, Pa
     std::ranges::copy(gradients, std::back_inserter(nodes));
   }
   return nodes;
+}
+
+}  // namespace
+
+std::vector<NodeId> nodes_of_pass(const Problem& problem, const Stage& stage, Pass pass) {
+  return with_rebuilt(problem.training.graph, problem.chain.rebuilt,
+                      pass == kForwardPass ? forward_nodes(problem.chain, stage.blocks)
+                                           : backward_nodes(problem, stage));
+}
+
+std::vector<NodeId> nodes_of_evaluation(const Problem& problem, const Stage& stage) {
+  if (!problem.training.trains()) return nodes_of_pass(problem, stage, kForwardPass);
+  std::vector<NodeId> nodes;
+  for (int block = stage.blocks.begin; block < stage.blocks.end; ++block)
+    std::ranges::copy(problem.chain.blocks[block].evaluation, std::back_inserter(nodes));
+  return with_rebuilt(problem.training.graph, problem.chain.rebuilt, nodes);
 }
 
 }  // namespace pipefit

@@ -11,4 +11,7 @@ namespace pipefit {
 // segment's gradients, the forward kernels of the segment that those need.
 std::vector<NodeId> nodes_of_pass(const Problem& problem, const Stage& stage, Pass pass);
 
+// Likewise for an evaluation's one task.
+std::vector<NodeId> nodes_of_evaluation(const Problem& problem, const Stage& stage);
+
 }  // namespace pipefit

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <span>
 #include <vector>
 
 #include "partition/partition.h"
@@ -14,7 +16,12 @@ struct Routes {
   std::vector<std::vector<ValueId>> values;  // For each channel.
 };
 
-// The channels have neither rings nor durations yet.
-Routes find_routes(const Problem& problem, const Partition& partition);
+// The kernels of a stage's tasks.
+using Passes = std::array<std::vector<NodeId>, kPassCount>;
+
+// For the values that these kernels make, given for each stage. The channels have neither rings nor
+// durations yet.
+Routes find_routes(const Problem& problem, const Partition& partition,
+                   std::span<const Passes> passes);
 
 }  // namespace pipefit

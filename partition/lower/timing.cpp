@@ -64,17 +64,16 @@ Timing predict_timing(const Pipeline& pipeline, std::span<const StageDevice> dev
 
   Prediction prediction;
   std::vector<PassTimes> times(devices.size());
+  std::vector<bool> counted(graph.node_count());
   for (size_t stage = 0; stage < devices.size(); ++stage) {
     for (const Pass pass : {kForwardPass, kBackwardPass}) {
-      const Cost cost = cost_of(graph, pipeline.passes[stage][pass], sizes, devices[stage].kind);
-      times[stage][pass] = cost.seconds;
-      prediction.flops += full_micro_batches * cost.flops;
-    }
-  }
-  for (const Block& block : problem.chain.blocks) {
-    for (const auto* nodes : {&block.forward, &block.backward}) {
-      prediction.flops_without_recompute +=
-          full_micro_batches * cost_of(graph, *nodes, sizes, devices[0].kind).flops;
+      for (const NodeId id : pipeline.passes[stage][pass]) {
+        const Effort effort = effort_of(graph, graph.node(id), sizes);
+        times[stage][pass] += kernel_seconds(devices[stage].kind, effort);
+        prediction.flops += full_micro_batches * effort.flops;
+        if (!counted[id]) prediction.flops_without_recompute += full_micro_batches * effort.flops;
+        counted[id] = true;
+      }
     }
   }
 

@@ -74,22 +74,12 @@ class UpdateWriter {
       if (part.dtype() != scalar.dtype) copy(cast(part, scalar.dtype));
       flush(squares.id());
     }
-    if (partition_.stage_count() * partition_.replicas() > 1) {
-      std::vector<StageId> stages(partition_.stage_count());
-      std::iota(stages.begin(), stages.end(), 0);
-      hand_over(draft_, body_, Lane::kCompute, Lane::kTransfer);
-      body_.instructions.push_back({Lane::kTransfer, AllReduce{results, stages, true}});
-      hand_over(draft_, body_, Lane::kTransfer, Lane::kCompute);
-    }
+    sum_over_ranks(partition_, results, draft_, body_);
 
     const Tensor squared_norm = squares * (1.0 / partition_.replicas());
     const Tensor report = concat({unsqueeze(loss, 0), unsqueeze(squared_norm, 0)}, 0);
     flush();
-    const Buffer port{.name = kResultsPort, .space = Space::kPinned, .lifetime = Lifetime::kStep};
-    draft_.program.results = {kResultsPort, results.type, draft_.add_buffer(port, results.type)};
-    const Operand from = emitter_.read(body_, report.id());
-    body_.instructions.push_back(
-        {Lane::kCompute, Copy{from, dense_operand(draft_.program.results.buffer, results.type)}});
+    report_results(emitter_.read(body_, report.id()), draft_, body_);
     return squared_norm;
   }
 
@@ -142,6 +132,22 @@ Body clearing_body(std::span<const Operand> totals) {
                                                            .path = "update"}});
   }
   return body;
+}
+
+void sum_over_ranks(const Partition& partition, const Operand& data, Draft& draft, Body& body) {
+  if (partition.stage_count() * partition.replicas() == 1) return;
+  std::vector<StageId> stages(partition.stage_count());
+  std::iota(stages.begin(), stages.end(), 0);
+  hand_over(draft, body, Lane::kCompute, Lane::kTransfer);
+  body.instructions.push_back({Lane::kTransfer, AllReduce{data, stages, true}});
+  hand_over(draft, body, Lane::kTransfer, Lane::kCompute);
+}
+
+void report_results(const Operand& results, Draft& draft, Body& body) {
+  const Buffer buffer{.name = kResultsPort, .space = Space::kPinned, .lifetime = Lifetime::kStep};
+  const BufferId port = draft.add_buffer(buffer, results.type);
+  draft.program.results = {kResultsPort, results.type, port};
+  body.instructions.push_back({Lane::kCompute, Copy{results, dense_operand(port, results.type)}});
 }
 
 std::array<Body, 2> closing_bodies(const Problem& problem, const Partition& partition,

@@ -10,6 +10,12 @@ namespace pipefit {
 // Sets each of these dense tensors to zero.
 Body clearing_body(std::span<const Operand> totals);
 
+// Sums a tensor of the compute lane in place, over all ranks in use.
+void sum_over_ranks(const Partition& partition, const Operand& data, Draft& draft, Body& body);
+
+// Adds the program's results port, and copies a dense tensor to it.
+void report_results(const Operand& results, Draft& draft, Body& body);
+
 // The end of a step. The first body totals the gradients, then the loss and the norm over all
 // ranks, and reports those two. The second updates the weights. `results` holds this rank's share
 // of the loss and a zero.

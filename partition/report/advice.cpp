@@ -7,12 +7,16 @@
 #include <utility>
 
 #include "ir/error.h"
+#include "ir/size_space.h"
+#include "ir/text.h"
 #include "partition/device_list.h"
 
 namespace pipefit {
 namespace {
 
 constexpr int kMostAdvisedDevices = 256;
+constexpr double kLeastSpeedUp = 1.1;
+constexpr int kMicroBatchesPerDevice = 4;  // With that many, a pipeline is mostly busy.
 
 using Flags = std::vector<std::string>;
 
@@ -39,6 +43,42 @@ Flags flags_to_reach(const Partition& partition, const Overrides& overrides) {
   return flags;
 }
 
+// A half, a quarter and so on, down to `least`.
+std::vector<int64_t> halves(int64_t size, int64_t least = 1) {
+  std::vector<int64_t> sizes;
+  while (size > least) sizes.push_back(size = std::max(least, size / 2));
+  return sizes;
+}
+
+// One group for each device allows replicas. Smaller ones are tried only if devices then still
+// wait, so this plans at most twice.
+std::vector<Advice> faster_with_norm_groups(const TrainingGraph& training, const Question& question,
+                                            const Plan& plan) {
+  std::vector<Advice> advice;
+  const int64_t devices = std::ssize(question.cluster);
+  if (!training.uses_norm_groups || !training.mixing.empty() || devices == 1) return advice;
+  Job job = question.job;
+  Seconds to_beat = plan.prediction.step_seconds;
+  for (const int64_t groups : {devices, kMicroBatchesPerDevice * devices}) {
+    const int64_t size = std::max<int64_t>(2, ceil_div(job.batch, groups));
+    if (size >= job.norm_group) continue;
+    job.norm_group = size;
+    const Plan other = unverified_plan(training, job, question.cluster, question.overrides);
+    if (!other.fits() || other.prediction.step_seconds * kLeastSpeedUp > to_beat) continue;
+    to_beat = other.prediction.step_seconds;
+    advice.push_back(
+        {fmt::format("Take batch-norm statistics over groups of {}: predicted {:.1f}x as fast, as "
+                     "{} x {}",
+                     size, plan.prediction.step_seconds / to_beat,
+                     counted(other.partition.stage_count(), "stage"),
+                     counted(other.partition.replicas(), "replica")),
+         {"--norm-group", std::to_string(size)},
+         true});
+    if (other.partition.stage_count() == 1) break;
+  }
+  return advice;
+}
+
 class Adviser {
  public:
   Adviser(const TrainingGraph& training, const Question& question)
@@ -51,18 +91,13 @@ class Adviser {
     }
     more_devices(plan);
     more_memory(plan);
-    halve(
-        asked_.job.norm_group, [](Job& job, int64_t size) { job.norm_group = size; },
-        "Take batch-norm statistics over groups of", "--norm-group");
-    halve(
-        asked_.job.batch, [](Job& job, int64_t size) { job.batch = size; }, "Cut the batch to",
-        "--batch");
+    shrink(halves(asked_.job.norm_group), "Take batch-norm statistics over groups of",
+           "--norm-group",
+           [](Job& job, int64_t size) { return std::to_string(job.norm_group = size); });
+    shrink(halves(asked_.job.batch), "Cut the batch to", "--batch",
+           [](Job& job, int64_t size) { return std::to_string(job.batch = size); });
     lighter_optimizer();
-    for (const auto& dim : asked_.job.dims) {
-      halve(
-          dim.second, [&](Job& job, int64_t size) { job.dims[dim.first] = size; },
-          fmt::format("Cut the {} to", dim.first), "--dim", dim.first + "=");
-    }
+    for (const auto& dim : asked_.job.dims) shorten(dim.first);
     return std::move(advice_);
   }
 
@@ -177,7 +212,7 @@ class Adviser {
 
   void lighter_optimizer() {
     const Optimizer& optimizer = asked_.job.optimizer;
-    if (state_names(optimizer).empty()) return;
+    if (!training_.trains() || state_names(optimizer).empty()) return;
     Question question = asked_;
     question.job.optimizer.kind = Optimizer::Kind::kSgd;
     question.job.optimizer.momentum = 0;
@@ -185,20 +220,37 @@ class Adviser {
           optimizer.momentum != 0 ? Flags{"--momentum", "0"} : Flags{"--optimizer", "sgd"}, true);
   }
 
-  // Offers the first of a half, a quarter and so on of a size that fits.
-  void halve(int64_t size, const std::function<void(Job&, int64_t)>& set, const std::string& text,
-             const std::string& flag, const std::string& prefix = "") {
-    const auto with = [&](int64_t smaller) {
+  // A range keeps its start, and a list its first sizes.
+  void shorten(const std::string& name) {
+    const SizeRange range = asked_.job.range(name);
+    std::vector<int64_t> sizes = halves(range.most, range.least < range.most ? range.least : 1);
+    if (!range.listed.empty()) sizes.assign(range.listed.rbegin() + 1, range.listed.rend());
+    std::erase_if(sizes, [&](int64_t size) {
+      const Bindings all = asked_.job.sizes(asked_.job.batch, {{name, size}});
+      return !std::ranges::all_of(training_.conditions,
+                                  [&](const Condition& c) { return holds(c, all); });
+    });
+    shrink(sizes, fmt::format("Cut the {} to", name), "--dim", [&](Job& job, int64_t size) {
+      job.dims[name] = size;
+      SizeRange& shorter = job.ranges[name] = {std::min(range.least, size), size, range.listed};
+      std::erase_if(shorter.listed, [&](int64_t listed) { return listed > size; });
+      return fmt::format("{}={}", name, range_text(shorter));
+    });
+  }
+
+  // Offers the first of some descending sizes that fits. `set` returns the value for the flag.
+  void shrink(const std::vector<int64_t>& sizes, const std::string& text, const std::string& flag,
+              const std::function<std::string(Job&, int64_t)>& set) {
+    const auto with = [&](int64_t size) {
       Question question = asked_;
-      set(question.job, smaller);
+      std::string value = set(question.job, size);
       question.job.norm_group = std::min(question.job.norm_group, question.job.batch);
-      return question;
+      return std::pair(std::move(question), std::move(value));
     };
-    if (size == 1 || !fits(with(1))) return;
-    for (size /= 2; size >= 1; size /= 2) {
-      if (offer(with(size), fmt::format("{} {}", text, size), {flag, prefix + std::to_string(size)},
-                true))
-        return;
+    if (sizes.empty() || !fits(with(sizes.back()).first)) return;
+    for (const int64_t size : sizes) {
+      const auto [question, value] = with(size);
+      if (offer(question, fmt::format("{} {}", text, size), {flag, value}, true)) return;
     }
   }
 
@@ -217,6 +269,7 @@ std::string range_text(const SizeRange& range) {
 
 std::vector<Advice> advise(const TrainingGraph& training, const Question& question,
                            const Plan& plan) {
+  if (plan.fits()) return faster_with_norm_groups(training, question, plan);
   return Adviser(training, question).advise(plan);
 }
 

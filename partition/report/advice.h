@@ -25,7 +25,8 @@ struct Advice {
 // As --dim takes it: "64", "16..1024" or "32,64".
 std::string range_text(const SizeRange& range);
 
-// For a plan that does not fit: changes that were each planned and found to fit.
+// For a plan that does not fit: changes that were each planned and found to fit. For one
+// that fits: what smaller norm groups would gain, if they were planned and found to be faster.
 std::vector<Advice> advise(const TrainingGraph& training, const Question& question,
                            const Plan& plan);
 

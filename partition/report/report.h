@@ -13,7 +13,7 @@ struct Report {
   int64_t parameters = 0;
   Job job;
   Plan plan;
-  std::vector<Advice> advice;  // If the plan does not fit.
+  std::vector<Advice> advice;
 };
 
 // For people: a table of the devices, and if the plan does not fit, why not and what would.

@@ -146,16 +146,26 @@ std::string what_binds(const Plan& plan) {
       table(tensors, 1));
 }
 
-std::string advice_text(const std::vector<Advice>& advice) {
-  if (advice.empty())
-    return "\nNo one change that was tried makes it fit. Try a smaller model, or larger devices.\n";
+std::string advice_table(const std::vector<Advice>& advice) {
   std::vector<Row> rows;
   rows.reserve(advice.size());
   for (const Advice& entry : advice) {
     rows.push_back({fmt::format("{}", fmt::join(entry.flags, " ")),
                     entry.text + (entry.changes_numbers ? " (changes the numbers)" : "")});
   }
-  return "\nAdd one of these to the command. Each was planned, and fits:\n" + table(rows, 2);
+  return table(rows, 2);
+}
+
+std::string advice_text(const Report& report) {
+  if (report.plan.fits()) {
+    if (report.advice.empty()) return "";
+    return "\nBatch norm keeps the devices from sharing the work. Planned, and faster:\n" +
+           advice_table(report.advice);
+  }
+  if (report.advice.empty())
+    return "\nNo one change that was tried makes it fit. Try a smaller model, or larger devices.\n";
+  return "\nAdd one of these to the command. Each was planned, and fits:\n" +
+         advice_table(report.advice);
 }
 
 }  // namespace
@@ -165,15 +175,16 @@ std::string report_text(const Report& report) {
   if (!plan.fits()) {
     return fmt::format("{}Does not fit. The closest plan is {}.\n\n{}{}{}", job_line(report),
                        layout_phrase(plan), device_table(plan), what_binds(plan),
-                       advice_text(report.advice));
+                       advice_text(report));
   }
   const Prediction& prediction = plan.prediction;
   return fmt::format(
       "{}Fits as {}.\n\n{}\nPredicted: {} a step, {} examples/s, devices idle {:.0f}% of the "
-      "time.\n",
+      "time.\n{}",
       job_line(report), layout_phrase(plan), device_table(plan),
       format_seconds(prediction.step_seconds),
-      format_rate(report.job.batch / prediction.step_seconds), 100 * prediction.bubble);
+      format_rate(report.job.batch / prediction.step_seconds), 100 * prediction.bubble,
+      advice_text(report));
 }
 
 }  // namespace pipefit

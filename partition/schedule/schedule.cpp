@@ -31,4 +31,11 @@ Schedule one_forward_one_backward(int stages, int micro_batches) {
   return schedule;
 }
 
+Schedule forward_only(int stages, int micro_batches) {
+  std::vector<PassTask> tasks;
+  tasks.reserve(micro_batches);
+  for (int i = 0; i < micro_batches; ++i) tasks.push_back({kForwardPass, i});
+  return {"forward", micro_batches, std::vector(stages, tasks)};
+}
+
 }  // namespace pipefit

@@ -30,4 +30,7 @@ Schedule one_forward_one_backward(int stages, int micro_batches);
 // Its in_flight(), without making it.
 int in_flight_under_1f1b(StageId stage, int stages, int micro_batches);
 
+// For an evaluation.
+Schedule forward_only(int stages, int micro_batches);
+
 }  // namespace pipefit

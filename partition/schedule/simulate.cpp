@@ -117,10 +117,12 @@ std::vector<Span> simulate(const Schedule& schedule, std::span<const PassTimes> 
 
 void size_rings(const Schedule& schedule, std::span<Channel> channels) {
   const int all = schedule.micro_batches;
+  const bool has_backward = schedule.stages[0].back().pass == kBackwardPass;
   std::vector<Channel> neighbours;
   for (StageId stage = 1; stage < std::ssize(schedule.stages); ++stage) {
     neighbours.push_back({stage - 1, stage, kForwardPass, kForwardPass, all, all});
-    neighbours.push_back({stage, stage - 1, kBackwardPass, kBackwardPass, all, all});
+    if (has_backward)
+      neighbours.push_back({stage, stage - 1, kBackwardPass, kBackwardPass, all, all});
   }
   const std::vector<PassTimes> equal_times(schedule.stages.size(), {1, 2});
   Simulation balanced(schedule, equal_times, neighbours);

@@ -29,6 +29,7 @@ class Sizing {
   Sizing(const Problem& problem, const OpenPipeline& pipeline, const MemoryProfile& memory)
       : pipeline_(pipeline),
         memory_(memory),
+        trains_(problem.training.trains()),
         copies_of_trainable_(1 + std::ssize(state_names(problem.job.optimizer))) {}
 
   Bytes fixed(StageId stage, BlockRange range) const {
@@ -40,7 +41,9 @@ class Sizing {
   Bytes rings(StageId stage, BlockRange range) const {
     const int pair = std::min(2, pipeline_.micro_batches);
     const int held = std::min(in_flight(stage) + 1, pipeline_.micro_batches);
-    return (held + pair) * memory_.entering(range) + 2 * memory_.leaving(range) * pair;
+    return held * memory_.entering(range) +
+           pair * (memory_.leaving(range) + memory_.gradients_in(range) +
+                   memory_.gradients_out(range));
   }
 
   // For activations and rings, in the units of the estimate.
@@ -69,11 +72,13 @@ class Sizing {
 
  private:
   int in_flight(StageId stage) const {
+    if (!trains_) return 1;
     return in_flight_under_1f1b(stage, std::ssize(pipeline_.stages), pipeline_.micro_batches);
   }
 
   const OpenPipeline& pipeline_;
   const MemoryProfile& memory_;
+  bool trains_;
   int64_t copies_of_trainable_;
 };
 
@@ -170,8 +175,10 @@ std::optional<Balance> fastest_balance(const Problem& problem, const OpenPipelin
 
         const Seconds compute = stage.times->both(range) +
                                 stage.times->forward({range.begin, range.begin + level.blocks});
-        const Seconds in = 2 * transfer_seconds(kind, memory.entering(range));
-        const Seconds out = 2 * transfer_seconds(kind, memory.leaving(range));
+        const Seconds in = transfer_seconds(kind, memory.entering(range)) +
+                           transfer_seconds(kind, memory.gradients_out(range));
+        const Seconds out = transfer_seconds(kind, memory.leaving(range)) +
+                            transfer_seconds(kind, memory.gradients_in(range));
         const Seconds tail =
             all_reduce_seconds(kind, memory.trainable(range), std::ssize(stage.ranks)) +
             update_seconds(kind, memory.trainable(range), problem.job.optimizer);

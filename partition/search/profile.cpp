@@ -57,6 +57,7 @@ std::vector<Bytes> live_peaks(const Problem& problem, const std::vector<Bytes>& 
     const Node& node = *launches[time].node;
     Bytes overwritten = 0;
     for (const Op::Overwrite& pair : node.op->overwrites) {
+      if (pair.input >= node.inputs.size()) continue;
       const ValueId input = graph.storage_of(node.inputs[pair.input]);
       if (launches[time].stores && last[input] == time &&
           bytes[input] == bytes[node.outputs[pair.output]]) {
@@ -89,10 +90,14 @@ Bytes PairSums::sum(BlockRange first, BlockRange second) const {
 }
 
 MemoryProfile::MemoryProfile(const Problem& problem, int64_t examples)
-    : blocks_(problem.chain.size()), weights_(blocks_), trainable_(blocks_), hops_(blocks_) {
+    : blocks_(problem.chain.size()),
+      weights_(blocks_),
+      trainable_(blocks_),
+      hops_(blocks_),
+      returns_(blocks_) {
   add_weights(problem);
   add_activations(problem, problem.job.sizes(examples));
-  for (PairSums* sums : {&weights_, &trainable_, &hops_}) sums->finish();
+  for (PairSums* sums : {&weights_, &trainable_, &hops_, &returns_}) sums->finish();
 }
 
 // Each use of a weight adds it, and each pair of consecutive uses takes it off again.
@@ -123,8 +128,10 @@ void MemoryProfile::add_activations(const Problem& problem, const Bindings& size
   kept_before_.assign(blocks_ + 1, 0);
   for (ValueId id = 0; id < graph.value_count(); ++id) {
     const Usage& usage = problem.chain.usage[id];
-    const bool loaded = graph.value(id).role == Role::kInput && !usage.blocks.empty();
-    if (usage.producer == kNone && !loaded) continue;
+    const Role role = graph.value(id).role;
+    if (usage.in_evaluation || role == Role::kWeight || role == Role::kTotal) continue;
+    const bool loaded = usage.producer == kNone;  // An input, or rebuilt.
+    if (loaded && usage.blocks.empty()) continue;
     bytes[id] = round_up(graph.value(id).type.bytes(sizes), kAlignment);
     if (usage.is_gradient) continue;
     int holder = loaded ? usage.blocks.front() : usage.producer;
@@ -132,6 +139,7 @@ void MemoryProfile::add_activations(const Problem& problem, const Bindings& size
     if (loaded) continue;
     for (const int reader : usage.blocks) {
       if (reader != holder) hops_.add(holder, reader, bytes[id]);
+      if (reader != holder && usage.has_gradient) returns_.add(holder, reader, bytes[id]);
       holder = reader;
     }
   }
@@ -143,9 +151,9 @@ TimeProfile::TimeProfile(const Problem& problem, int64_t examples, const DeviceK
   const Graph& graph = problem.training.graph;
   const Bindings sizes = problem.job.sizes(examples);
   for (const Block& block : problem.chain.blocks) {
-    const Seconds forward = cost_of(graph, block.forward, sizes, device).seconds;
+    const Seconds forward = seconds_of(graph, block.forward, sizes, device);
     forward_.push_back(forward_.back() + forward);
-    both_.push_back(both_.back() + forward + cost_of(graph, block.backward, sizes, device).seconds);
+    both_.push_back(both_.back() + forward + seconds_of(graph, block.backward, sizes, device));
   }
 }
 

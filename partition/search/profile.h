@@ -37,6 +37,10 @@ class MemoryProfile {
   Bytes entering(BlockRange range) const { return hops_.sum({0, range.begin}, range); }
   Bytes leaving(BlockRange range) const { return hops_.sum(range, {range.end, blocks_}); }
 
+  // Of those, the ones whose gradients go back the same way.
+  Bytes gradients_out(BlockRange range) const { return returns_.sum({0, range.begin}, range); }
+  Bytes gradients_in(BlockRange range) const { return returns_.sum(range, {range.end, blocks_}); }
+
   // What the blocks before `block` keep for the backward pass.
   Bytes kept_before(int block) const { return kept_before_[block]; }
 
@@ -48,7 +52,7 @@ class MemoryProfile {
   void add_activations(const Problem& problem, const Bindings& sizes);
 
   int blocks_;
-  PairSums weights_, trainable_, hops_;
+  PairSums weights_, trainable_, hops_, returns_;
   std::vector<Bytes> kept_before_, peaks_;
 };
 

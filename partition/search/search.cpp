@@ -26,6 +26,7 @@ class Profiles {
   OpenPipeline pipeline(const Grid& grid, int micro_batches, Recompute recompute) {
     const auto replicas = static_cast<int>(grid.ranks.front().size());
     const int64_t examples = micro_batch_size(problem_.job, replicas, micro_batches);
+    if (!problem_.training.trains()) recompute = Recompute::kNever;
     OpenPipeline open{.micro_batches = micro_batches, .recompute = recompute, .examples = examples};
     for (const std::vector<Rank>& ranks : grid.ranks) {
       const StageDevice device = stage_device(problem_, ranks, replicas * std::ssize(grid.ranks));

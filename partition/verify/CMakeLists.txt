@@ -2,6 +2,7 @@
 pipefit_library(verify
   SOURCES
     accesses.cpp
+    all_sizes.cpp
     cells.cpp
     indices.cpp
     memory.cpp

@@ -6,6 +6,7 @@
 #include "ir/error.h"
 #include "ir/op.h"
 #include "ir/overloaded.h"
+#include "partition/verify/all_sizes.h"
 #include "partition/verify/site.h"
 
 namespace pipefit::verifier {
@@ -36,7 +37,8 @@ class Lister {
       if (program_.buffers[id].lifetime == Lifetime::kRun) result_.kept.push_back(whole(id));
     }
     for (const Port& port : program_.inputs) at_named(port.name, [&] { check_input(port); });
-    at_named(kResultsPort, [&] { result_.produced.push_back(port_region(program_.results)); });
+    if (!program_.step.empty())
+      at_named(kResultsPort, [&] { result_.produced.push_back(port_region(program_.results)); });
     for (const StoredWeight& weight : program_.weights) {
       at_named(weight.name, [&] { add_weight(weight); });
     }
@@ -88,6 +90,7 @@ class Lister {
     expect(shape.size() == strides.size(), "bad operand", "it needs a stride for each axis");
     expect(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }), "bad operand",
            "it has a negative size");
+    if (varies(program_, operand)) return whole(operand.buffer);
     if (element_count(shape) == 0) return number_of({operand.buffer, 0, 0});
 
     int64_t first = operand.offset.evaluate(program_.largest);
@@ -119,6 +122,7 @@ class Lister {
       if (allowed.output != output || allowed.input >= kernel.inputs.size()) continue;
       const Operand& replaced = kernel.inputs[allowed.input];
       if (!dense(replaced) || !dense(kernel.outputs[output])) continue;
+      if (varies(program_, replaced) && replaced.offset != 0) continue;
       for (size_t input = 0; input < kernel.inputs.size(); ++input) {
         if (identical(kernel.inputs[input], replaced)) inputs.push_back(input);
       }

@@ -24,7 +24,7 @@ struct Access {
   std::vector<size_t> may_replace;  // Accesses of the instruction whose very bytes this may write.
 };
 
-// All that a program touches, at its largest sizes. Each body is evaluated once.
+// All that a program touches, at any of its sizes. Each body is evaluated once.
 struct Accesses {
   std::vector<Region> regions;                           // Distinct.
   std::vector<std::vector<std::vector<Access>>> bodies;  // By body, then instruction.

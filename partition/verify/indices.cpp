@@ -97,7 +97,7 @@ void check_named_buffers(const Program& program) {
   };
   if (program.workspace != kNone) check(program.workspace, "the kernels'", "workspace");
   for (const Port& port : program.inputs) check(port.buffer, "port", port.name);
-  check(program.results.buffer, "port", kResultsPort);
+  if (!program.step.empty()) check(program.results.buffer, "port", kResultsPort);
   for (const StoredWeight& weight : program.weights) {
     check(weight.data.buffer, "weight", weight.name);
     if (weight.gradient.buffer != kNone) check(weight.gradient.buffer, "gradient", weight.name);

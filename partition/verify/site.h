@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/overloaded.h"
 #include "ir/program.h"
 
 namespace pipefit::verifier {
@@ -27,6 +28,28 @@ void unroll(const Program& program, const Visit& visit) {
     const Body& body = program.bodies[program.step[task].body];
     for (int index = 0; index < std::ssize(body.instructions); ++index) {
       visit(Site{&program, task, index});
+    }
+  }
+}
+
+// Calls `visit` with the body, each operand of each of its instructions, and whether it is written.
+template <class Visit>
+void for_each_operand(const Program& program, const Visit& visit) {
+  for (const Body& body : program.bodies) {
+    for (const Instruction& instruction : body.instructions) {
+      std::visit(Overloaded{[&](const RunKernel& k) {
+                              for (const Operand& input : k.inputs) visit(body, input, false);
+                              for (const Operand& output : k.outputs) visit(body, output, true);
+                            },
+                            [&](const Copy& c) {
+                              visit(body, c.from, false);
+                              visit(body, c.to, true);
+                            },
+                            [&](const Send& s) { visit(body, s.data, false); },
+                            [&](const Receive& r) { visit(body, r.data, true); },
+                            [&](const AllReduce& a) { visit(body, a.data, true); },
+                            [](const Record&) {}, [](const Wait&) {}},
+                 instruction.action);
     }
   }
 }

@@ -13,7 +13,12 @@ namespace pipefit {
 // - every operand lies in its buffer and every buffer in its space;
 // - each read finds what was last written to that buffer, so no two live buffers overlap;
 // - no two lanes race.
+// - only the task that ends the step changes what lasts for the run, so a trial changes nothing.
+// This holds for all of the programs' sizes; see all_sizes.h.
 // One replica stands for all: they run the same programs and meet only in all-reduces.
-void verify(std::span<const Program> stages);
+//
+// It proves the same of the stages' evaluations, and that each finds the weights where its stage
+// keeps them, and changes nothing that lasts.
+void verify(std::span<const Program> stages, std::span<const Program> evaluations = {});
 
 }  // namespace pipefit

@@ -47,10 +47,13 @@ int posix_memalign(void** out, size_t alignment, size_t size) {
 namespace pipefit {
 namespace {
 
-// The large allocations of all ranks in four steps after start-up.
+// The large allocations of all ranks in four steps, each with an evaluation, after start-up.
 int allocations_in_steps(const KernelTable& kernels) {
   const Model model = make_builtin("gpt:layers=2,width=64,context=128,dropout=0.1,tied=1");
-  const Job job{.batch = 7, .dims = {{"sequence", 128}}, .optimizer = {.clip = 1}};
+  const Job job{.batch = 7,
+                .dims = {{"sequence", 128}},
+                .optimizer = {.clip = 1},
+                .ranges = {{"sequence", {1, 128}}}};
   const Plan plan =
       make_plan(differentiate(model), job, roomy_cluster(4),
                 {.stages = 2, .replicas = 2, .micro_batches = 4, .recompute = Recompute::kAll});
@@ -66,8 +69,11 @@ int allocations_in_steps(const KernelTable& kernels) {
     world.all_gather("");
     large_allocations = 0;
     world.all_gather("");
-    for (int step = 1; step <= 4; ++step)
-      trainer.step(step, 1e-3, {step == 3 ? 2 : job.batch, zeros});
+    for (int step = 1; step <= 4; ++step) {
+      const Batch batch{step == 3 ? 2 : job.batch, zeros, {{"sequence", step == 2 ? 100 : 128}}};
+      trainer.step(step, 1e-3, batch);
+      EXPECT_EQ(trainer.evaluate(batch).examples, batch.size);
+    }
   });
   return large_allocations;
 }

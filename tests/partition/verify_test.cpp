@@ -81,7 +81,8 @@ Program stage_without_passes(StageId stage, int micro_batches) {
        {kernel("sgd_update", {flat(kWeights, 128), flat(kGradients, 128)}, flat(kWeights, 128)),
         on_compute(Record{kComputed}), on_transfer(Wait{kComputed}),
         on_transfer(AllReduce{flat(kLoss, 2), {0, 1}, true}),
-        on_transfer(Copy{flat(kLoss, 2), flat(kResults, 2)})}}};
+        on_transfer(Copy{flat(kLoss, 2), flat(kResults, 2)})},
+       true}};
   return p;
 }
 

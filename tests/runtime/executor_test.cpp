@@ -192,6 +192,23 @@ TEST_F(LastStage, SharesEqualKernelsAndSkipsEmptyOnes) {
   EXPECT_EQ(twice.kernels_made, 1);
 }
 
+TEST_F(LastStage, AProgramWithManyFormsKeepsFewerSizes) {
+  Program program = summing_program(1, 1);
+  Instruction sum = program.bodies[0].instructions[4];
+  for (size_t form = 1; form < Binder::kCachedKernels / Binder::kLeastCachedSizes; ++form) {
+    std::get<RunKernel>(sum.action).attributes.set_real("form", form);
+    program.bodies[0].instructions.push_back(sum);
+  }
+  Worker large(*worlds[1], program);
+  for (int64_t batch = 1; batch <= int64_t{Binder::kLeastCachedSizes} + 1; ++batch)
+    large.executor.rehearse({{kBatch, batch}});
+  large.kernels_made = 0;
+  large.executor.rehearse({{kBatch, 2}});
+  EXPECT_EQ(large.kernels_made, 0);
+  large.executor.rehearse({{kBatch, 1}});
+  EXPECT_GT(large.kernels_made, 0);
+}
+
 TEST_F(LastStage, NamesTheLayerThatHasNoKernel) {
   Program program = summing_program(1, 1);
   program.bodies[1].instructions = {

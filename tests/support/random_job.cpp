@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "ir/model_builder.h"
 #include "ir/ops/activation.h"
@@ -30,16 +31,56 @@ constexpr int kLongest = 4;
 // Every activation is [batch, length, width], so any layer can read any earlier one.
 class RandomModel {
  public:
-  RandomModel(Dice& dice, Model& model)
-      : dice_(dice), model_(model), builder_(model, DType::kFloat64) {}
+  RandomModel(Dice& dice, ModelChoices choices, Model& model)
+      : dice_(dice), choices_(choices), model_(model), builder_(model, DType::kFloat64) {}
 
   void build() {
-    const Dim length = builder_.dimension({"length", kLongest, kLongest});
-    ids_ = builder_.input("ids", DType::kInt64, {length}, kVocabulary);
-    labels_ = builder_.input("labels", DType::kInt64, {length}, 2 * kVocabulary);
+    length_ = builder_.dimension({"length", kLongest, kLongest});
+    ids_ = builder_.input("ids", DType::kInt64, {length_}, kVocabulary);
+    labels_ = builder_.input("labels", DType::kInt64, {length_}, 2 * kVocabulary);
+    frequencies_ = add_fixed("frequencies", {DType::kFloat64, {kWidth}}, Initializer::uniform(2));
+    add_fixed("counter", {DType::kInt64, {}}, Initializer::constant(7));
+    model_.weights.back().kind = Weight::Kind::kBuffer;
+    model_.weights.back().increment = 2;
+    add_fixed("unread", {DType::kBool, {3}}, Initializer::constant(1));
+
+    const Dice replay = dice_;
+    add_pass();
+    // The last bias always trains, so the model has something to learn.
+    const int frozen_prefix = dice_.one_in(4) ? dice_.between(1, last_bias_) : 0;
+    for (int i = 0; i < last_bias_; ++i) {
+      std::ranges::find(model_.weights, weights_[i].id(), &Weight::value)->trainable =
+          i >= frozen_prefix && !dice_.one_in(8);
+    }
+
+    trained_ = weights_;
+    for (int swaps = dice_.one_in(3) ? 3 : 0; swaps > 0; --swaps) {
+      Tensor& a = trained_[dice_.between(0, std::ssize(trained_) - 1)];
+      Tensor& b = trained_[dice_.between(0, std::ssize(trained_) - 1)];
+      if (a.shape() == b.shape()) std::swap(a, b);
+      if (swaps == 1) a = builder_.weight("evaluation only", a.shape(), Initializer::uniform(0.8));
+    }
+    const Dice after = std::exchange(dice_, replay);
+    add_pass();
+    dice_ = after;
+  }
+
+ private:
+  bool evaluating() const { return !trained_.empty(); }
+
+  Tensor add_fixed(std::string name, const TensorType& type, const Initializer& initializer) {
+    const Tensor tensor = builder_.source(Role::kWeight, std::move(name), type);
+    model_.weights.push_back({tensor.id(), initializer, false, {}, Weight::Kind::kConstant});
+    return tensor;
+  }
+
+  // The second pass is the evaluation. It rolls the same dice, and so has the same layers.
+  void add_pass() {
+    weights_ = matrices_ = indices_ = {};
     const Tensor tokens = embedding(weight({kVocabulary, kWidth}), ids_);
-    activations_.push_back(tokens + slice(weight({kLongest, kWidth}), 0, 0, length));
-    masks_.push_back(unsqueeze(less(ids_, labels_), -1));
+    activations_ = {tokens + slice(weight({kLongest, kWidth}), 0, 0, length_)};
+    masks_ = {unsqueeze(less(ids_, labels_), -1)};
+    positions_ = tanh(unsqueeze(cast(iota(builder_, length_), DType::kFloat64), -1) * frequencies_);
 
     const int layers = dice_.between(2, 14);
     for (int i = 0; i < layers; ++i) {
@@ -48,20 +89,19 @@ class RandomModel {
       if (dice_.one_in(10)) add_loss_term(activations_.back());
     }
     if (dice_.one_in(4)) new_weight({3});
-
-    // The last bias always trains, so the model has something to learn.
-    const size_t freezable = model_.weights.size();
+    last_bias_ = std::ssize(weights_);
     add_loss_term(activations_.back() + new_weight({kWidth}));
-    const size_t frozen_prefix =
-        dice_.one_in(5) ? dice_.between(1, static_cast<int>(freezable)) : 0;
-    for (size_t i = 0; i < freezable; ++i)
-      model_.weights[i].trainable &= i >= frozen_prefix && !dice_.one_in(8);
   }
 
- private:
   Tensor new_weight(const Shape& shape) {
-    return weights_.emplace_back(
-        builder_.weight(fmt::format("w{}", weights_.size()), shape, Initializer::uniform(0.8)));
+    const size_t number = weights_.size();
+    return weights_.emplace_back(evaluating() ? trained_[number]
+                                              : builder_.weight(fmt::format("w{}", number), shape,
+                                                                Initializer::uniform(0.8)));
+  }
+
+  double rate(double in_training) const {
+    return choices_.dropout && !evaluating() ? in_training : 0;
   }
 
   Tensor weight(const Shape& shape) {
@@ -78,7 +118,7 @@ class RandomModel {
     if (!matrices_.empty() && dice_.one_in(4)) return dice_.any_of(matrices_);
     Tensor w = weight({kWidth, kWidth});
     if (dice_.one_in(3)) w = transpose(w);
-    if (dice_.one_in(5)) w = tanh(dropout(w, 0.25));
+    if (dice_.one_in(5)) w = tanh(dropout(w, rate(0.25)));
     return matrices_.emplace_back(w);
   }
 
@@ -86,25 +126,34 @@ class RandomModel {
     const auto heads = [](Tensor t) { return reshape(t, {t.size(0), t.size(1), 2, kWidth / 2}); };
     const Tensor memory = heads(earlier());
     const Tensor values = heads(earlier());
-    const AttentionOptions options{.causal = dice_.one_in(2), .dropout = dice_.one_in(2) ? 0.2 : 0};
+    const AttentionOptions options{.causal = dice_.one_in(2),
+                                   .dropout = dice_.one_in(2) ? rate(0.2) : 0};
     return reshape(attention(heads(x), memory, values, options), x.shape());
   }
 
   Tensor normalise_over_examples(Tensor x) {
     const Tensor gain = weight({kWidth});
-    const BatchNorm norm =
-        batch_norm(transpose(x), gain, weight({kWidth}), Dim::symbol(kNormGroup), 0.01);
+    const Tensor bias = weight({kWidth});
+    const double momentum = dice_.one_in(2) ? 0.1 : 0.5;
+    const bool combined = dice_.one_in(3);
+    if (evaluating()) {
+      const Tensor mean = builder_.tensor(model_.averages[averages_read_++].weight);
+      const Tensor variance = builder_.tensor(model_.averages[averages_read_++].weight);
+      return (x - mean) / sqrt(variance + 0.01) * gain + bias;
+    }
+    const BatchNorm norm = batch_norm(transpose(x), gain, bias, Dim::symbol(kNormGroup), 0.01);
     const size_t number = model_.averages.size();
-    builder_.running_average(fmt::format("mean{}", number), norm.mean_sum, 0, 0.1);
-    builder_.running_average(fmt::format("variance{}", number), norm.variance_sum, 1,
-                             dice_.one_in(2) ? 0.1 : 0.5);
+    builder_.running_average(fmt::format("mean{}", number),
+                             combined ? norm.mean_sum + norm.variance_sum * 0.1 : norm.mean_sum, 0,
+                             0.1);
+    builder_.running_average(fmt::format("variance{}", number), norm.variance_sum, 1, momentum);
     return transpose(norm.y);
   }
 
   Tensor next_layer() {
     const Tensor x = activations_.back();
     const Tensor skip = earlier();
-    switch (dice_.between(0, 12)) {
+    switch (dice_.between(0, 17)) {
       case 0:
         return x + skip;
       case 1:
@@ -114,7 +163,7 @@ class RandomModel {
       case 3:
         return relu(x) - skip;
       case 4:
-        return dropout(x, 0.3);
+        return dropout(x, rate(0.3));
       case 5: {
         const Tensor gain = weight({kWidth});
         return layer_norm(x, gain, weight({kWidth}), 0.01);
@@ -130,6 +179,19 @@ class RandomModel {
         return x + embedding(weight({kVocabulary, kWidth}), ids_);
       case 10:
         return normalise_over_examples(x);
+      case 11:
+        return where(masks_.front(), x * positions_, x);
+      case 12:
+        indices_.push_back(argmax(skip, 2, 3));
+        return x + embedding(weight({kWidth, kWidth}), dice_.any_of(indices_));
+      case 13: {
+        const Shape padding = {x.size(0), kLongest - length_, kWidth};
+        return x + unsqueeze(sum(tanh(broadcast(slice(x, 1, 0, 1), padding)), 1, 2), 1);
+      }
+      case 14:
+        if (!choices_.may_mix || !dice_.one_in(3)) return x;
+        model_.mixing = "a sum over the batch";
+        return x - tanh(sum(x, 0, 1));
       default: {
         const Tensor w = matrix();
         return linear(x, w, dice_.one_in(2) ? weight({kWidth}) : Tensor());
@@ -138,26 +200,40 @@ class RandomModel {
   }
 
   void add_loss_term(Tensor x) {
+    std::vector<LossTerm>& terms = evaluating() ? model_.evaluation.loss : model_.loss;
+    const auto add_mean = [&](Tensor losses, Tensor counts, double weight) {
+      terms.push_back({sum_all(losses).id(), sum_all(counts).id(), weight});
+    };
     const double share = dice_.one_in(2) ? 1 : 0.3;
-    if (dice_.one_in(3)) {
-      const Tensor squares = x * x;
-      builder_.add_mean_loss(squares, constant_like(x, 1), share);
+    if (const int kind = dice_.between(0, 5); kind == 0) {
+      terms.push_back({.sum = sum_all(tanh(x)).id(), .weight = 0.1});
+    } else if (kind == 1) {
+      add_mean(x * x, broadcast(frequencies_ * frequencies_, x.shape()), share);
     } else {
       const Tensor logits = linear(x, weight({kVocabulary, kWidth}));
-      const Tensor losses = cross_entropy(logits, labels_);
-      builder_.add_mean_loss(losses, counted_targets(logits, labels_), share);
+      add_mean(cross_entropy(logits, labels_),
+               cast(less(labels_, constant_like(labels_, kVocabulary)), DType::kFloat64), share);
+      if (kind == 2) terms.back().offset = -1;
+      if (kind == 3) terms.back().least = 4;
+      model_.evaluation.logits = logits.id();
+      model_.evaluation.targets = labels_.id();
     }
     if (dice_.one_in(5)) {
       const Tensor penalty = sum_squares(dice_.any_of(weights_));
-      builder_.add_mean_loss(penalty, constant_like(penalty, 1), 0.01);
+      add_mean(penalty, constant_like(penalty, 1), 0.01);
     }
   }
 
   Dice& dice_;
+  ModelChoices choices_;
   Model& model_;
   ModelBuilder builder_;
-  Tensor ids_, labels_;
-  Tensors activations_, weights_, matrices_, masks_;
+  Dim length_;
+  Tensor ids_, labels_, frequencies_, positions_;
+  Tensors activations_, weights_, matrices_, masks_, indices_;
+  int last_bias_ = 0;  // Its place in `weights_`.
+  Tensors trained_;    // What the evaluation uses for each of those.
+  size_t averages_read_ = 0;
 };
 
 // `parts` consecutive ranges, none empty, that cover `whole`.
@@ -173,9 +249,9 @@ std::vector<BlockRange> random_ranges(Dice& dice, BlockRange whole, int parts) {
 
 }  // namespace
 
-Model random_model(Dice& dice) {
+Model random_model(Dice& dice, ModelChoices choices) {
   Model model{.name = "random"};
-  RandomModel(dice, model).build();
+  RandomModel(dice, choices, model).build();
   return model;
 }
 
@@ -189,6 +265,8 @@ Job random_job(Dice& dice, const Model& model) {
                    .clip = dice.one_in(2) ? 0.2 : 0,
                    .epsilon = 1e-3};  // Adam would blow up the rounding of a gradient that is zero.
   if (job.optimizer.kind == Kind::kSgd && dice.one_in(2)) job.optimizer.momentum = 0.9;
+  const int64_t longest = job.dims["length"];
+  job.ranges["length"] = {dice.one_in(4) ? longest : 1, longest};
   job.learning_rate.peak = 0.02;
   if (model.has_norm_groups()) job.norm_group = std::min<int64_t>(job.batch, dice.between(2, 4));
   return job;
@@ -196,7 +274,7 @@ Job random_job(Dice& dice, const Model& model) {
 
 Partition random_partition(Dice& dice, const Problem& problem) {
   const auto devices = static_cast<int>(problem.cluster.size());
-  const auto batch = static_cast<int>(problem.job.groups());
+  const auto batch = problem.training.mixing.empty() ? static_cast<int>(problem.job.groups()) : 1;
   const int stages = dice.between(1, std::min({devices, problem.chain.size(), 6}));
   const int replicas = dice.between(1, std::min({devices / stages, batch, 3}));
   std::vector<Rank> ranks(devices);
@@ -211,7 +289,7 @@ Partition random_partition(Dice& dice, const Problem& problem) {
     ranks.resize(ranks.size() - replicas);
     for (const BlockRange segment :
          random_ranges(dice, blocks, dice.between(1, std::min(4, blocks.size())))) {
-      if (dice.one_in(2)) stage.recomputed.push_back(segment);
+      if (dice.one_in(2) && problem.training.trains()) stage.recomputed.push_back(segment);
     }
   }
   return partition;

@@ -6,12 +6,18 @@
 
 namespace pipefit {
 
-// A small float64 model of tokens, with skips, shared, frozen and unused weights, dropout, masks,
-// batch norm and several loss terms. Its inputs are "ids" and "labels"; a label may be out of
-// range.
-Model random_model(Dice& dice);
+struct ModelChoices {
+  bool may_mix = false;  // The examples of a batch.
+  bool dropout = true;   // Without it, the same dice give an otherwise equal model.
+};
 
-// Any batch size, length and optimizer for such a model.
+// A small float64 model of tokens, with skips, shared, frozen, constant and unused weights,
+// dropout, masks, indices, sizes that shrink as the length grows, batch norm and several loss
+// terms. Its inputs are "ids" and "labels"; a label may be out of range. Its evaluation may use
+// other weights, or the same in another order.
+Model random_model(Dice& dice, ModelChoices choices = {});
+
+// Any batch size, range of lengths and optimizer for such a model.
 Job random_job(Dice& dice, const Model& model);
 
 // Any cuts, recomputed segments and micro-batch count, on any of the problem's devices.
