@@ -285,8 +285,8 @@ class Differentiation {
           {Condition::Kind::kNotNegative, Dim::symbol(dimension.name) - dimension.smallest});
     }
     std::set<std::string> seen;
-    for (NodeId id = 0; id < model_.graph.node_count(); ++id) {
-      if (training_.phases[id] == Phase::kUnused) continue;
+    for (NodeId id = 0; id < graph.node_count(); ++id) {
+      if (training_.phases[id] == Phase::kUnused || is_backward(training_.phases[id])) continue;
       for (const ValueId output : graph.node(id).outputs) {
         for (const Dim& size : graph.value(output).type.shape) {
           if (size.is_constant() || !seen.insert(size.text()).second) continue;

@@ -122,9 +122,12 @@ Draft empty_draft(const Pipeline& pipeline, StageId stage, Bytes workspace) {
       .largest = job.sizes(micro_batch_size(job, partition.replicas(), partition.micro_batches)),
       .smallest = job.sizes(1)};
   for (const auto& [name, range] : job.ranges) program.smallest[name] = range.least;
-  // The host checks the conditions on a whole batch, which says nothing of a micro-batch.
-  std::ranges::copy_if(pipeline.problem.training.conditions, std::back_inserter(program.conditions),
-                       [](const Condition& c) { return !c.size.depends_on(kBatch); });
+  // The host checks the conditions on a whole batch, which says nothing of a part of it.
+  const TrainingGraph& training = pipeline.problem.training;
+  for (const Condition& condition : training.conditions) {
+    if (!training.mixing.empty() || !condition.size.depends_on(kBatch))
+      program.conditions.push_back(condition);
+  }
 
   const SizeSpace sizes(program.smallest, program.largest);
   Draft draft{.program = std::move(program), .sizes = sizes};
