@@ -7,6 +7,7 @@
 
 #include "ir/autodiff.h"
 #include "ir/element.h"
+#include "ir/model_builder.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/reduction.h"

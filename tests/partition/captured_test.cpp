@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "ir/error.h"
+#include "ir/model_builder.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/matmul.h"
