@@ -55,6 +55,7 @@ TEST_F(Math, KinksAndSteps) {
   }
 }
 
+// Whether torch.clamp is closed depends on the version of PyTorch. In 2.16 it is not.
 TEST_F(Math, OnlyAClosedClampPassesTheGradientAtItsBounds) {
   const Tensor x = floats({-1, 0, 3, 6, 7, kNan});
   expect("clamp", {x}, {{0, 0, 3, 6, 6, kNan}, {0, 1, 1, 1, 0, 0}}, bounds(0, 6, 1));
