@@ -24,21 +24,37 @@ DType type_of_weights(const Graph& graph, DType otherwise) {
   return singles > doubles ? DType::kFloat32 : DType::kFloat64;
 }
 
-std::string mixing_in_total(const Graph& graph, BatchFlow& flow, ValueId total) {
-  if (flow.of(total).adds_up()) return "";
-  if (flow.of(total).kind == Kind::kMixed) return flow.mixing_in(total);
-  return blame(graph, total, "is not a sum over the examples");
+std::set<ValueId> frozen_among(const std::vector<Weight>& weights) {
+  std::set<ValueId> frozen;
+  for (const Weight& weight : weights) {
+    if (!weight.trainable) frozen.insert(weight.value);
+  }
+  return frozen;
 }
 
-std::string mixing_in_term(const Graph& graph, BatchFlow& flow, const LossTerm& term) {
-  if (term.count == kNone) return mixing_in_total(graph, flow, term.sum);
+std::string mixing_in_total(const Model& model, BatchFlow& flow, ValueId total) {
+  if (flow.of(total).adds_up()) return "";
+  if (flow.of(total).kind != Kind::kMixed) {
+    return blame(model.graph, total, "is not a sum over the examples");
+  }
+  // The flow would blame the division of a mean, where the fault is what is done with the mean.
+  Graph scratch = model.graph;
+  Builder builder(scratch);
+  BatchFlow scratch_flow(scratch);
+  flow::Divisors divisors(builder, scratch_flow, frozen_among(model.weights));
+  const std::string mixing = flow::expand(builder, scratch_flow, divisors, total).mixing;
+  return mixing.empty() ? flow.mixing_in(total) : mixing;
+}
+
+std::string mixing_in_term(const Model& model, BatchFlow& flow, const LossTerm& term) {
+  if (term.count == kNone) return mixing_in_total(model, flow, term.sum);
   // If each piece gives the same sum and count, the number of pieces cancels.
   const bool cancels = flow.of(term.sum).kind == Kind::kShared &&
                        flow.of(term.count).kind == Kind::kShared && term.offset == 0 &&
                        term.least <= 0;
   if (cancels) return "";
-  const std::string mixing = mixing_in_total(graph, flow, term.sum);
-  return mixing.empty() ? mixing_in_total(graph, flow, term.count) : mixing;
+  const std::string mixing = mixing_in_total(model, flow, term.sum);
+  return mixing.empty() ? mixing_in_total(model, flow, term.count) : mixing;
 }
 
 std::string mixing_in_accuracy(const Graph& graph, BatchFlow& flow, const Evaluation& evaluation) {
@@ -60,11 +76,7 @@ SplitLoss split_loss(Builder& builder, Tensor loss, const std::vector<Weight>& w
     reject("the loss must be one float, but it is {}", loss.value().type.text());
   }
   BatchFlow flow(builder.graph());
-  std::set<ValueId> frozen;
-  for (const Weight& weight : weights) {
-    if (!weight.trainable) frozen.insert(weight.value);
-  }
-  flow::Divisors divisors(builder, flow, std::move(frozen));
+  flow::Divisors divisors(builder, flow, frozen_among(weights));
   flow::Expansion expansion = flow::expand(builder, flow, divisors, loss.id());
   for (const flow::Fraction& part : expansion.fractions) {
     if (part.divisor.count == kNone || flow.of(part.numerator.id()).adds_up()) continue;
@@ -96,11 +108,11 @@ std::string find_mixing(const Model& model) {
   std::string mixing;
   for (const auto* terms : {&model.loss, &model.evaluation.loss}) {
     for (const LossTerm& term : *terms) {
-      if (mixing.empty()) mixing = mixing_in_term(graph, flow, term);
+      if (mixing.empty()) mixing = mixing_in_term(model, flow, term);
     }
   }
   for (const RunningAverage& average : model.averages) {
-    if (mixing.empty()) mixing = mixing_in_total(graph, flow, average.sum);
+    if (mixing.empty()) mixing = mixing_in_total(model, flow, average.sum);
   }
   if (mixing.empty() && model.evaluation.logits != kNone) {
     mixing = mixing_in_accuracy(graph, flow, model.evaluation);

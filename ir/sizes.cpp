@@ -57,6 +57,12 @@ void add_rules_of_shapes(const Model& model, std::vector<Rule>& rules) {
     if (!needed[id]) continue;
     const Node& node = graph.node(id);
     const bool has_window = node.attributes.has("stride");
+    if (has_window || node.attributes.has("align_corners")) {
+      const Shape& image = graph.value(node.inputs.at(0)).type.shape;
+      for (size_t axis = 2; axis < image.size(); ++axis) {
+        need(image[axis] - 1, node.outputs[0], "would get an empty image");
+      }
+    }
     for (const ValueId output : node.outputs) {
       const Shape& shape = graph.value(output).type.shape;
       for (size_t axis = 0; axis < shape.size(); ++axis) {

@@ -43,6 +43,14 @@ pipefit_test(models SOURCES models/builtin_test.cpp models/evaluation_test.cpp
              USES pipefit_models pipefit_kernels)
 pipefit_test(math SOURCES ir/math_test.cpp ir/works_along_test.cpp USES pipefit_cases)
 add_subdirectory(support)
+pipefit_test(flow
+  SOURCES ir/batch_flow_test.cpp ir/cut_batch.cpp ir/file/dim_text_test.cpp ir/loss_test.cpp
+          ir/sizes_test.cpp
+  USES pipefit_kernels)
+pipefit_test(graph_file SOURCES ir/file/bad_file_test.cpp ir/file/graph_file_test.cpp
+             USES pipefit_cases pipefit_models pipefit_test_support nlohmann_json::nlohmann_json)
+target_compile_definitions(graph_file_test PRIVATE
+  PIPEFIT_FIRST_GRAPH="${CMAKE_CURRENT_SOURCE_DIR}/ir/file/version1/graph.json")
 pipefit_test(partition
              SOURCES partition/captured_test.cpp partition/planner_test.cpp
                      partition/schedule_test.cpp
