@@ -161,7 +161,8 @@ struct SizeRules::State {
       sizes = fmt::format("{}", fmt::join(range.listed, python ? ", " : ","));
       if (python) sizes = "[" + sizes + "]";
     }
-    return python ? fmt::format("\"{}\": {}", name, sizes) : fmt::format("--dim {}={}", name, sizes);
+    return python ? fmt::format("\"{}\": {}", name, sizes)
+                  : fmt::format("--dim {}={}", name, sizes);
   }
 
   void check_ranges(const Bindings& sizes, std::string_view batch) const {
@@ -172,8 +173,9 @@ struct SizeRules::State {
       const SizeRange range = job.range(dimension.name);
       if (covers(range, size)) continue;
       if (size < dimension.smallest || size > dimension.largest) {
-        reject("{} has {} {}, but the model takes {}.\n       Bring the data to a size in that range.",
-               batch, dimension.name, size, range_text({dimension.smallest, dimension.largest}));
+        reject(
+            "{} has {} {}, but the model takes {}.\n       Bring the data to a size in that range.",
+            batch, dimension.name, size, range_text({dimension.smallest, dimension.largest}));
       }
       if (trouble.empty()) {
         trouble = fmt::format("{} has {} {}, but this plan covers {}.", batch, dimension.name, size,
@@ -221,8 +223,8 @@ void SizeRules::check(const Bindings& dims, int64_t examples, std::string_view b
   const Job& job = state_->job;
   if (examples < 1) reject("{} has no examples.", batch);
   if (examples > job.batch) {
-    reject("{} has {}, but this plan covers up to {}.\n       Split it, or plan again with {}{}.", batch,
-           counted(examples, "example"), job.batch,
+    reject("{} has {}, but this plan covers up to {}.\n       Split it, or plan again with {}{}.",
+           batch, counted(examples, "example"), job.batch,
            state_->wording == Wording::kPython ? "batch=" : "--batch ", examples);
   }
   const Bindings sizes = job.sizes(examples, dims);

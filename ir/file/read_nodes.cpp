@@ -75,8 +75,8 @@ class GraphReader {
     const std::string name = field.text();
     const auto found = std::ranges::lower_bound(all_ops(), name, {}, &Op::name);
     if (found != all_ops().end() && found->name == name) return &*found;
-    field.refuse(fmt::format("there is no op {}. The model needs a newer pipefit.",
-                             json::excerpt(name)));
+    field.refuse(
+        fmt::format("there is no op {}. The model needs a newer pipefit.", json::excerpt(name)));
   }
 
   Attributes::Value attribute(const std::string& name, const Field& field) {
@@ -172,9 +172,9 @@ void read_evaluation(const Field& graph, Reader& reader) {
   const TensorType& targets = nodes.type_of(evaluation.targets);
   if (!is_float(logits.dtype) || logits.shape.empty() ||
       targets != TensorType{DType::kInt64, {logits.shape.begin(), logits.shape.end() - 1}}) {
-    graph["logits"].refuse(
-        fmt::format("float [..., classes] must go with int64 targets [...], but these are {} and {}",
-                    logits.text(), targets.text()));
+    graph["logits"].refuse(fmt::format(
+        "float [..., classes] must go with int64 targets [...], but these are {} and {}",
+        logits.text(), targets.text()));
   }
 }
 

@@ -31,9 +31,8 @@ size_t word_in(const Field& field, std::span<const words::Word> all) {
   const std::string word = field.text();
   const auto found = std::ranges::find(all, word);
   if (found != all.end()) return found - all.begin();
-  field.refuse(
-      fmt::format("it cannot be {}. {}", json::excerpt(word),
-                  suggestion(word.substr(0, kMostAxes), {all.begin(), all.end()})));
+  field.refuse(fmt::format("it cannot be {}. {}", json::excerpt(word),
+                           suggestion(word.substr(0, kMostAxes), {all.begin(), all.end()})));
 }
 
 Sizes::Sizes(const std::vector<Dimension>& dimensions) : usual_{{kBatch, 1}, {kNormGroup, 1}} {

@@ -11,9 +11,10 @@ using json::Field;
 void check_version(const Field& file) {
   const std::optional<Field> format = file.find("format");
   if (!format || !format->is_text() || format->text() != words::kFormat) {
-    file.refuse(fmt::format("it is not a model's graph: its \"format\" must be \"{}\". "
-                            "pipefit.capture(...).save(folder) writes one.",
-                            words::kFormat));
+    file.refuse(
+        fmt::format("it is not a model's graph: its \"format\" must be \"{}\". "
+                    "pipefit.capture(...).save(folder) writes one.",
+                    words::kFormat));
   }
   const int64_t version = file["version"].integer(1);
   if (version > kGraphFileVersion) {

@@ -61,8 +61,9 @@ class Expander {
       if (failures_.contains(input)) return failures_[input];
     }
     const bool by_weights = node.op->name == "div" && divisors_.depends_on_weights(node.inputs[1]);
-    return blame(graph_, output,
-                 by_weights ? "divides by a sum over the batch that depends on weights" : kNotLinear);
+    return blame(
+        graph_, output,
+        by_weights ? "divides by a sum over the batch that depends on weights" : kNotLinear);
   }
 
   // Whether adding the numerators gives one that is not mixed.

@@ -34,7 +34,9 @@ struct Step {
 };
 
 // The caller fills in the origin.
-inline Flow mixed(std::string_view reason) { return {.kind = Flow::Kind::kMixed, .reason = reason}; }
+inline Flow mixed(std::string_view reason) {
+  return {.kind = Flow::Kind::kMixed, .reason = reason};
+}
 
 // These give the flow of one output, for inputs that are all shared, uniform or per example.
 Flow through_view(const Step& step, size_t output);

@@ -30,7 +30,8 @@ using Kind = Flow::Kind;
 class RandomGraph : public CutBatch {
  public:
   explicit RandomGraph(int seed) : dice_(seed) {
-    pool_ = {w, gain, mask, broadcast(gain, x.shape()), broadcast(w, {batch, kWidth, kWidth}), x, h};
+    pool_ = {w, gain, mask, broadcast(gain, x.shape()), broadcast(w, {batch, kWidth, kWidth}),
+             x, h};
     for (int steps = dice_.between(2, 12); steps > 0; --steps) {
       try {
         const Tensor next = step(pick());
@@ -96,7 +97,8 @@ class RandomGraph : public CutBatch {
   // Any earlier value that has as many elements, in that shape.
   Tensor partner(Tensor t) {
     for (const Tensor other : shuffled(pool_)) {
-      if (element_count(other.shape()) == element_count(t.shape())) return reshape(other, t.shape());
+      if (element_count(other.shape()) == element_count(t.shape()))
+        return reshape(other, t.shape());
     }
     return t;
   }
@@ -169,9 +171,10 @@ class RandomGraph : public CutBatch {
   }
 
   Tensor divisor() {
-    const Tensor count = dice_.one_in(2) ? sum_all(mask)
-                                         : size(dice_.any_of<Dim>({batch, length, batch * length,
-                                                                   batch * length - 1}));
+    const Tensor count =
+        dice_.one_in(2)
+            ? sum_all(mask)
+            : size(dice_.any_of<Dim>({batch, length, batch * length, batch * length - 1}));
     const Tensor moved = scale(count, dice_.between(1, 2), dice_.between(0, 1));
     return dice_.one_in(3) ? at_least(moved, dice_.between(1, 40)) : moved;
   }
@@ -226,8 +229,8 @@ TEST(BatchFlow, WhatItSaysOfAValueHoldsWhenTheBatchIsCut) {
           continue;
         }
         const std::optional<ExampleAxis> at = flow.examples_in(values[i]);
-        ASSERT_TRUE(are_close(parts[i].values(),
-                              at ? part_of(whole[i], *at, piece) : whole[i].values()))
+        ASSERT_TRUE(
+            are_close(parts[i].values(), at ? part_of(whole[i], *at, piece) : whole[i].values()))
             << "seed " << seed << ", " << random.graph.describe(values[i]);
       }
     }
@@ -247,7 +250,8 @@ TEST(BatchFlow, TheTermsOfRandomLossesAddUpOverPieces) {
     const Tensor loss = random.loss();
     const SplitLoss split = split_loss(random.builder, loss);
     ++(split.mixing.empty() ? splits : mixes);
-    ASSERT_TRUE(are_close({random.total(split)}, random.run({loss.id()}, CutBatch::kWhole)[0].values()))
+    ASSERT_TRUE(
+        are_close({random.total(split)}, random.run({loss.id()}, CutBatch::kWhole)[0].values()))
         << "seed " << seed << " " << split.mixing;
   }
   EXPECT_GT(splits, 150);

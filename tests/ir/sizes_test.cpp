@@ -19,11 +19,13 @@ class Sizes : public testing::Test {
  protected:
   Sizes() {
     Builder builder(model.graph);
-    const Tensor x = builder.source(Role::kInput, "x", {DType::kFloat32, {batch, 1, height, width}});
+    const Tensor x =
+        builder.source(Role::kInput, "x", {DType::kFloat32, {batch, 1, height, width}});
     const Tensor positions = builder.source(Role::kWeight, "positions", {DType::kFloat32, {64}});
     slice(positions, 0, 0, height + 60);  // Nothing needs it.
     const auto scope = builder.layer("stem");
-    const Tensor y = max_pool(x + slice(positions, 0, 0, width), {.size = {5, 1}, .stride = {2, 1}});
+    const Tensor y =
+        max_pool(x + slice(positions, 0, 0, width), {.size = {5, 1}, .stride = {2, 1}});
     model.loss = {{sum_all(y).id()}};
   }
 

@@ -45,7 +45,8 @@ TEST(BadGraphFile, EachFaultIsNamedWithItsPlace) {
       {"length-1", "width-1", R"(conditions[0].size: "width" is not among)"},
       {"not zero", "nonzero", "Did you mean not zero?"},
       {R"(["batch", "length"])", R"(["length", "batch"])", "inputs[0].shape: an input's shape"},
-      {R"("name": "labels")", R"("name": "ids")", "inputs[1].name: the name \"ids\" is given twice"},
+      {R"("name": "labels")", R"("name": "ids")",
+       "inputs[1].name: the name \"ids\" is given twice"},
       {R"("source": "ids")", R"("source": "labels")", "is not another input"},
       {R"(["head.weight"])", R"(["head.bias"])", "given twice"},
       {R"("aliases")", R"("alias")", "weights[0]: there is no key \"alias\""},
@@ -57,7 +58,8 @@ TEST(BadGraphFile, EachFaultIsNamedWithItsPlace) {
       {R"("data": ")", R"("data": "?)", "not base64"},
       {R"("trainable": false)", R"("trainable": true)", "only a float parameter"},
       {R"("start": "stored")", R"("start": "normal", "scale": 1)", "needs a float weight"},
-      {R"("op": "dropout")", R"("op": "warp")", "nodes[1].op: there is no op \"warp\". The model needs a newer"},
+      {R"("op": "dropout")", R"("op": "warp")",
+       "nodes[1].op: there is no op \"warp\". The model needs a newer"},
       {R"([0, "random"])", R"([4, "random"])", "training.nodes[1].in[0]: no earlier node"},
       {"weight:head.bias", "weight:bias", "is not among the inputs and weights"},
       {"weight:head.bias", "weight:steps", "counter of steps"},
@@ -114,9 +116,11 @@ bool is_small(const Graph& graph, const Bindings& sizes) {
 
 TEST(BadGraphFile, AMutatedFileIsRefusedOrRuns) {
   const std::vector<std::string> originals = {
-      first_version(), graph_json(make_builtin("gpt:layers=1,width=4,heads=2,vocab=5,context=3,dropout=0.1"))};
-  const std::vector<std::string> odd = {"-1", "0", "1", "2", "7", "[]", "[-1]", "null", "{}",
-                                        "4611686018427387904", "\"-batch\"", "\"length-9\""};
+      first_version(),
+      graph_json(make_builtin("gpt:layers=1,width=4,heads=2,vocab=5,context=3,dropout=0.1"))};
+  const std::vector<std::string> odd = {
+      "-1",         "0",           "1", "2", "7", "[]", "[-1]", "null", "{}", "4611686018427387904",
+      "\"-batch\"", "\"length-9\""};
   int refused = 0, ran = 0;
   for (int seed = 0; seed < 1200; ++seed) {
     Dice dice(seed);
@@ -134,7 +138,8 @@ TEST(BadGraphFile, AMutatedFileIsRefusedOrRuns) {
       EXPECT_NO_THROW(run_model(model, training_results(model), job.sizes(2))) << "seed " << seed;
       ++ran;
     } catch (const InputError& error) {
-      EXPECT_THAT(error.what(), testing::AnyOf(StartsWith("m/graph.json: "), StartsWith("the job")));
+      EXPECT_THAT(error.what(),
+                  testing::AnyOf(StartsWith("m/graph.json: "), StartsWith("the job")));
       ++refused;
     }
   }

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "ir/model.h"
-#include "kernels/reference/kernels.h"
 #include "kernels/interpreter.h"
+#include "kernels/reference/kernels.h"
 
 namespace pipefit {
 

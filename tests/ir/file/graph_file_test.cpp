@@ -44,8 +44,9 @@ TEST(GraphFile, TheFirstVersionLoadsAndComputes) {
   // Tokens 0 and 1 are their own labels, and have the logits [1, 0, 0.5] and [0, 1, -0.5].
   const double expected =
       std::log(std::exp(1) + 1 + std::exp(0.5)) + std::log(1 + std::exp(1) + std::exp(-0.5)) - 2;
-  EXPECT_NEAR(run_model(model, {model.evaluation.loss.at(0).sum}, {{kBatch, 1}, {"length", 2}})[0][0],
-              expected, 1e-6);
+  EXPECT_NEAR(
+      run_model(model, {model.evaluation.loss.at(0).sum}, {{kBatch, 1}, {"length", 2}})[0][0],
+      expected, 1e-6);
 }
 
 TEST(GraphFile, AByteOrderMarkAndCarriageReturnsDoNoHarm) {
@@ -105,7 +106,8 @@ TEST(GraphFile, RealsAndNamesSurviveAndUnneededNodesDoNot) {
   NodeId id = read.graph.value(read.loss[0].sum).producer + 1 - static_cast<int>(reals.size());
   for (const double real : reals) {
     const Node& node = read.graph.node(id++);
-    EXPECT_EQ(std::bit_cast<uint64_t>(node.attributes.real("shift")), std::bit_cast<uint64_t>(real));
+    EXPECT_EQ(std::bit_cast<uint64_t>(node.attributes.real("shift")),
+              std::bit_cast<uint64_t>(real));
     EXPECT_EQ(node.path, name);
   }
 }
@@ -119,8 +121,9 @@ TEST(GraphFile, MixingIsFoundAgain) {
 
 TEST(Base64, FollowsTheStandard) {
   const std::string plain = "foobar\xfb\xff";
-  const std::vector<std::string> coded = {"",         "Zg==",     "Zm8=",         "Zm9v",        "Zm9vYg==",
-                                          "Zm9vYmE=", "Zm9vYmFy", "Zm9vYmFy+w==", "Zm9vYmFy+/8="};
+  const std::vector<std::string> coded = {
+      "",         "Zg==",     "Zm8=",         "Zm9v",        "Zm9vYg==",
+      "Zm9vYmE=", "Zm9vYmFy", "Zm9vYmFy+w==", "Zm9vYmFy+/8="};
   for (size_t size = 0; size < coded.size(); ++size) {
     const auto bytes = std::as_bytes(std::span(plain)).first(size);
     EXPECT_EQ(to_base64(bytes), coded[size]);
