@@ -47,6 +47,7 @@ void check_dropout(const Shape& shape, const Attributes& attributes) {
 }  // namespace
 
 void check_kernel_attributes(const Graph& graph, const Node& node) {
+  if (node.op->name.ends_with("_update")) reject("a model cannot hold an optimizer's step");
   const Attributes& attributes = node.attributes;
   for (const Needs& needs : all_needs()) {
     if (!node.op->name.starts_with(needs.ops)) continue;

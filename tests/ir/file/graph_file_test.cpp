@@ -70,6 +70,11 @@ TEST(GraphFile, TheBuiltInsKeepTheirPlans) {
   }
 }
 
+TEST(GraphFile, ADeepModelReadsBack) {
+  const Model read = read_back(make_builtin("gpt:layers=200,width=16"));
+  EXPECT_GT(read.graph.node_count(), 10'000);
+}
+
 TEST(GraphFile, RandomModelsKeepTheirBitsAndTheirDropout) {
   for (int seed = 0; seed < 40; ++seed) {
     Dice dice(seed);
