@@ -108,6 +108,19 @@ std::shared_ptr<Processes> Processes::launched() {
   return is_one_of_several ? launch->processes : alone();
 }
 
+// The hook that launched() adds runs after this one.
+void Processes::join_at_exit() {
+  on_exit(
+      [](int status, void*) {
+        try {
+          if (status == 0) launched();
+        } catch (const std::exception& error) {
+          print_note(fmt::format("warning: {}\n", message_of(error)));
+        }
+      },
+      nullptr);
+}
+
 std::unique_lock<std::mutex> Processes::meet(const Call& call) {
   std::unique_lock lock(mutex_);
   if (!world_) fail("this process is exiting");

@@ -25,6 +25,9 @@ class Processes {
   static std::shared_ptr<Processes> launched();
   static std::shared_ptr<Processes> alone();
 
+  // An exit with status 0 then waits for the others even if nothing has called launched().
+  static void join_at_exit();
+
   explicit Processes(std::unique_ptr<World> world);
 
   Rank rank() const { return rank_; }

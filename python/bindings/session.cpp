@@ -85,6 +85,7 @@ nb::dict result_dict(const Session& session, const EvaluationTotals& totals) {
 }  // namespace
 
 void bind_session(nb::module_& native) {
+  native.def("join_others_at_exit", Processes::join_at_exit);
   native.def("plan", plan);
   native.def("start", start);
 

@@ -9,7 +9,7 @@ _limits_spinning = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
 try:
     if _limits_spinning:
         os.environ["GOMP_SPINCOUNT"] = "2000"
-    from . import _native
+    from . import _leaving, _native
     from ._errors import DoesNotFit, Error
     from ._plan import Plan, plan
     from ._trainer import Trainer
@@ -19,6 +19,8 @@ finally:
 
 __all__ = ["DoesNotFit", "Error", "Graph", "Plan", "Trainer", "capture", "plan"]
 __version__ = _native.version
+
+_leaving.watch_exit()
 
 if TYPE_CHECKING:
     from ._capture import capture

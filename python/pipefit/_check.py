@@ -68,9 +68,8 @@ def _in_pytorch(
 
     with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=[]):
         # The forward pass may write to buffers and inputs.
-        tensors = {
-            name: leaf(buffer.cpu()).clone() for name, buffer in graph._module.named_buffers()
-        }
+        buffers = graph._module.named_buffers(remove_duplicate=False)
+        tensors = {name: leaf(buffer.cpu()).clone() for name, buffer in buffers}
         trained = {}
         for weight, values in state:
             tensor = leaf(values).clone()

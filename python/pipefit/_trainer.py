@@ -6,6 +6,7 @@ import math
 import os
 import threading
 import warnings
+from collections import OrderedDict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -163,7 +164,9 @@ class Trainer:
                     state |= dict.fromkeys([weight.name, *weight.aliases], tensor)
         # In the module's order, with what its get_extra_state() methods give.
         kept = {k: v for k, v in own.items() if k in state or k.endswith("_extra_state")}
-        return kept | state
+        result = OrderedDict(kept | state)
+        vars(result).update(getattr(own, "__dict__", {}))  # Some modules ask for their version.
+        return result
 
     def close(self) -> None:
         """Gives back the devices' memory, and with it the trained weights."""

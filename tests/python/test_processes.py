@@ -141,6 +141,24 @@ def test_one_rank_that_ends_ends_the_job(ending, status, message):
     assert message in run(script, ranks=2, status=status).stderr
 
 
+def test_a_rank_that_ends_before_any_trainer_ends_the_job():
+    script = """
+        if RANK == 0:
+            threading.Event().wait(0.5)
+            trainer(devices="2xcpu")
+    """
+    assert "rank 1 has left the script" in run(script, ranks=2, status=1).stderr
+
+
+def test_a_rank_may_plan_alone_and_its_children_may_import_the_package():
+    script = """
+        if RANK == 0:
+            child = os.spawnl(os.P_WAIT, sys.executable, sys.executable, "-c", "import pipefit")
+            say([child, pipefit.plan(GPT, devices="4xK80").fits])
+    """
+    assert said(script, ranks=2) == [[0, True]]
+
+
 @pytest.mark.parametrize("torch_first", [True, False])
 def test_kernels_use_their_threads_before_and_after_torch(torch_first):
     script = """
