@@ -1,13 +1,15 @@
-# Finds the libraries. MPI, oneDNN and Python are optional: AUTO uses them where they are found.
+# Finds the libraries. Those with a setting are optional: AUTO uses them where they are found.
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
+find_package(ZLIB REQUIRED)
 
 set(PIPEFIT_MPI AUTO CACHE STRING "Launch with mpirun: AUTO, ON or OFF")
 set(PIPEFIT_ONEDNN AUTO CACHE STRING "The tuned CPU back end (oneDNN, Highway): AUTO, ON or OFF")
 set(PIPEFIT_PYTHON AUTO CACHE STRING "The Python package (nanobind): AUTO, ON or OFF")
+set(PIPEFIT_IMAGES AUTO CACHE STRING "JPEG and PNG data (libjpeg, libpng, libexif): AUTO, ON or OFF")
 
 # find_package() as the setting `option` asks: not at all, if present, or as a requirement.
 macro(pipefit_find option)
@@ -50,5 +52,16 @@ if(PIPEFIT_PYTHON AND Python_FOUND)
   endif()
 endif()
 
+pipefit_find(PIPEFIT_IMAGES JPEG)
+pipefit_find(PIPEFIT_IMAGES PNG 1.6.32)
+find_path(EXIF_INCLUDE_DIR libexif/exif-data.h)
+find_library(EXIF_LIBRARY exif)
+set(PIPEFIT_HAS_IMAGES OFF)
+if(JPEG_FOUND AND PNG_FOUND AND EXIF_INCLUDE_DIR AND EXIF_LIBRARY)
+  set(PIPEFIT_HAS_IMAGES ON)
+elseif(PIPEFIT_IMAGES AND NOT PIPEFIT_IMAGES STREQUAL "AUTO")
+  message(FATAL_ERROR "PIPEFIT_IMAGES needs libexif, which is missing.")
+endif()
+
 message(STATUS "pipefit: MPI ${PIPEFIT_HAS_MPI}, tuned CPU back end ${PIPEFIT_HAS_ONEDNN}, "
-               "Python package ${PIPEFIT_HAS_PYTHON}")
+               "JPEG and PNG ${PIPEFIT_HAS_IMAGES}, Python package ${PIPEFIT_HAS_PYTHON}")

@@ -64,11 +64,9 @@ Feed::Feed(const Dataset& data, int64_t batch, Demand demand)
            std::move(demand)) {}
 
 Feed::Feed(const Dataset& data, const Order& order, DataUse use, Demand demand)
-    : data_(data),
-      order_(order),
-      use_(use),
-      demand_(std::move(demand)),
-      thread_([this] { work(); }) {}
+    : data_(data), order_(order), use_(use), demand_(std::move(demand)), thread_([this] {
+        work();
+      }) {}
 
 Feed::~Feed() {
   {

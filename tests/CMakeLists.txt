@@ -16,7 +16,13 @@ endfunction()
 pipefit_test(verify SOURCES partition/verify_test.cpp USES pipefit_verify)
 pipefit_test(data
   SOURCES runtime/data/order_test.cpp runtime/data/synthetic_test.cpp runtime/data/text_test.cpp
+          runtime/data/idx_test.cpp runtime/data/json_lines_test.cpp
+          runtime/data/tensor_files_test.cpp
   USES pipefit_data)
+if(PIPEFIT_HAS_IMAGES)
+  target_sources(data_test PRIVATE runtime/data/image_folders_test.cpp)
+  target_link_libraries(data_test PRIVATE JPEG::JPEG)
+endif()
 pipefit_test(weights
   SOURCES runtime/weights/layout_test.cpp runtime/weights/reader_test.cpp
           runtime/weights/writer_test.cpp

@@ -9,6 +9,8 @@
 namespace pipefit {
 namespace {
 
+constexpr int64_t kLargestSize = int64_t{1} << 32;
+
 int64_t least_allowed(const SizeRange& range, int64_t size) {
   size = std::clamp(size, range.least, range.most);
   return range.listed.empty() ? size : *std::ranges::lower_bound(range.listed, size);
@@ -63,7 +65,8 @@ Bindings Schema::step_dims(const Bindings& needed) const {
     smallest->second = least_allowed(dimensions.at(smallest->first).range, smallest->second + 1);
     return true;
   };
-  while (std::ranges::any_of(conditions, grow)) {}
+  while (std::ranges::any_of(conditions, grow)) {
+  }
   return dims;
 }
 
@@ -84,6 +87,17 @@ std::string Schema::text() const {
     inputs.push_back(field.name + " " + TensorType{field.dtype, field.shape}.text());
   }
   return fmt::format("{}", fmt::join(inputs, ", "));
+}
+
+int64_t size_for(const Dim& axis, const std::string& name, int64_t extent) {
+  if (axis == Dim::symbol(name)) return std::max<int64_t>(extent, 1);
+  const auto is_short = [&](int64_t size) { return axis.evaluate({{name, size}}) < extent; };
+  int64_t enough = 1;
+  while (enough < kLargestSize && is_short(enough)) enough *= 2;
+  for (int64_t step = enough / 4; step > 0; step /= 2) {
+    if (!is_short(enough - step)) enough -= step;
+  }
+  return enough;
 }
 
 Schema schema_of(const Model& model, const Job& job) {

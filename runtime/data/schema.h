@@ -51,6 +51,9 @@ struct Schema {
   std::string text() const;  // "input_ids int64[sequence], labels int64[sequence]"
 };
 
+// The least size of the dimension `name` at which `axis`, which grows with it, reaches `extent`.
+int64_t size_for(const Dim& axis, const std::string& name, int64_t extent);
+
 Schema schema_of(const Model& model, const Job& job);
 
 }  // namespace pipefit

@@ -34,7 +34,8 @@ bool is_named(const Field& field, std::string_view word) {
 
 // A mask with classes is the target of a segmentation.
 bool is_mask(const Field& field) {
-  return field.fallback == Input::Fallback::kMask || (is_named(field, "mask") && field.classes == 0);
+  return field.fallback == Input::Fallback::kMask ||
+         (is_named(field, "mask") && field.classes == 0);
 }
 
 class Synthetic : public Dataset {

@@ -13,13 +13,13 @@ using namespace testing;
 
 std::unique_ptr<Dataset> mixed(int64_t seed) {
   return open_dataset({.path = "synthetic", .seed = seed},
- {{{"image", DType::kFloat32, {10, 20}},
-                       {"image64", DType::kFloat64, {200}},
-                       {"class", DType::kInt64, {200}, 3},
-                       {"other class", DType::kInt64, {200}, 3},
-                       {"flag", DType::kInt64, {200}},
-                       {"choice", DType::kBool, {200}},
-{"pixel_mask", DType::kBool, {200}}}});
+                      {{{"image", DType::kFloat32, {10, 20}},
+                        {"image64", DType::kFloat64, {200}},
+                        {"class", DType::kInt64, {200}, 3},
+                        {"other class", DType::kInt64, {200}, 3},
+                        {"flag", DType::kInt64, {200}},
+                        {"choice", DType::kBool, {200}},
+                        {"pixel_mask", DType::kBool, {200}}}});
 }
 
 template <class T>
@@ -50,7 +50,8 @@ TEST(Synthetic, IsAFunctionOfSeedExampleAndField) {
 
 TEST(Synthetic, ALanguageModelCanLearnTheNextToken) {
   for (const int64_t vocabulary : {1, 17, 256, 50257}) {
-    const auto data = open_dataset({.path = "synthetic", .seed = 3}, language_model(32, vocabulary));
+    const auto data =
+        open_dataset({.path = "synthetic", .seed = 3}, language_model(32, vocabulary));
     std::map<int64_t, std::set<int64_t>> successors;
     for (int64_t example = 0; example < 50; ++example) {
       const std::vector<int64_t> inputs = read_field(*data, {example}, kInputIds);
