@@ -12,6 +12,14 @@ namespace {
 constexpr size_t kMostAxes = 16;
 constexpr int64_t kUnknown = -1;
 
+std::optional<size_t> first_own_field(const Schema& schema) {
+  for (size_t index = 0; index < schema.fields.size(); ++index) {
+    const Field& field = schema.fields[index];
+    if (field.needed && field.fallback == Input::Fallback::kNothing) return index;
+  }
+  return std::nullopt;
+}
+
 // Takes the parser's events. It builds no tree, so a line's depth and other keys cost nothing.
 class RecordBuilder {
  public:
@@ -55,7 +63,7 @@ class RecordBuilder {
   }
 
   bool start_array(size_t /*size*/) {
-    if (depth_++ == 0 && !record_.empty()) field_ = 0;
+    if (depth_++ == 0) field_ = first_own_field(schema_);
     if (!field_) return true;
     Item& item = enter();
     if (open_.size() == item.shape.size()) {

@@ -6,8 +6,9 @@
 
 namespace pipefit {
 
-// One line of JSON: an object with inputs by name, or a list for the first input. Other keys are
-// ignored, and null is like a missing key. Throws InputError, to which the caller adds the place.
+// One line of JSON: an object with inputs by name, or a list for the first input that cannot be
+// made from another. Other keys are ignored, and null is like a missing key. Throws InputError, to
+// which the caller adds the place.
 Record parse_record(std::string_view line, const Schema& schema);
 
 }  // namespace pipefit

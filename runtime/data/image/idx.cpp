@@ -175,7 +175,9 @@ class Idx : public LabelledImages {
     if (shape.size() == 2) {
       blank_ = {shape[0], shape[1], 1};
     } else if (shape.size() == 3) {
-      planar_ = shape[0] <= shape[2];
+      const auto is_usual = [](int64_t channels) { return channels == 1 || channels == 3; };
+      planar_ =
+          is_usual(shape[0]) != is_usual(shape[2]) ? is_usual(shape[0]) : shape[0] <= shape[2];
       blank_ = planar_ ? Image{shape[1], shape[2], shape[0]} : Image{shape[0], shape[1], shape[2]};
     } else if (element_count(wanted) == count) {
       blank_ = {1, count, 1};

@@ -92,7 +92,8 @@ std::vector<Pixels> contents(const Dataset& data) {
 }
 
 TEST_F(ImageFolders, ReadsEveryFormOfPng) {
-  const std::string palette = chunk("PLTE", bytes_of({1, 2, 3, 4, 5, 6})) + chunk("tRNS", bytes_of({0}));
+  const std::string palette =
+      chunk("PLTE", bytes_of({1, 2, 3, 4, 5, 6})) + chunk("tRNS", bytes_of({0}));
   const std::vector<std::pair<std::string, Pixels>> cases{
       {png(1, 2, {1, 0, 0}, {0, 0x40}), {0, 255}},
       {png(1, 2, {16, 0, 0}, {0, 0x20, 0x20, 255, 255}), {32, 255}},

@@ -3,6 +3,7 @@
 #include "ir/random.h"
 #include "runtime/data/open.h"
 #include "tests/runtime/data/fields.h"
+#include "tests/runtime/data/formats.h"
 #include "tests/runtime/data/scratch.h"
 
 namespace pipefit {
@@ -123,7 +124,7 @@ TEST_F(Text, RefusesWhatHasNoText) {
   EXPECT_THAT(opening(folder / "gone.txt"), throws_with("gone.txt", "does not exist"));
   EXPECT_THAT(opening(""), throws_with("does not exist"));
   EXPECT_THAT(opening(put("empty.txt", "")), throws_with("empty.txt", "is empty"));
-  EXPECT_THAT(opening(put("a.gz", "\x1f\x8b" + noise(99))), throws_with("gzip", "Unpack"));
+  EXPECT_THAT(opening(put("a.gz", gzipped("Some text"))), throws_with("gzip", "Unpack"));
   EXPECT_THAT(opening(put("a.pdf", "%PDF-1.7 and so on")), throws_with("PDF"));
   EXPECT_THAT(opening(put("a.bin", noise(9999))), throws_with("a.bin", "binary"));
   EXPECT_THAT(opening(put("zeros", std::string(99, '\0'))), throws_with("binary"));
