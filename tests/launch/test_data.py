@@ -43,6 +43,7 @@ def upright(path):
         return ImageOps.exif_transpose(image).convert("RGB")
 
 
+@pytest.mark.filterwarnings("ignore:Palette images with Transparency")
 @pytest.mark.parametrize(
     ("flags", "size"), [([], 16), (["--resize", 21], 21), (["--resize", "17x40"], (17, 40))]
 )

@@ -157,7 +157,7 @@ TEST_F(ImageFolders, OrdersAsTorchvisionAndSkipsStrays) {
             (std::vector<Pixels>{{1, 0}, {2, 1}, {3, 1}, {4, 1}, {5, 1}}));
   EXPECT_THAT([&] { open_dataset({folder}, classifier({3, 2, 2}, 1)); },
               throws_with("2 classes (Z, train)", "model has 1"));
-  EXPECT_THAT([&] { open_dataset({folder / "Z"}, classifier({3, 2, 2})); },
+  EXPECT_THAT([&] { open_dataset({folder / "train/a/b"}, classifier({3, 2, 2})); },
               throws_with("folder of its own"));
 }
 
