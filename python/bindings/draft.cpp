@@ -106,9 +106,12 @@ struct Draft {
     return outputs;
   }
 
-  std::vector<LossTerm> terms_of(ValueId loss) {
+  std::vector<LossTerm> terms_of(ValueId loss, const std::vector<ValueId>& untrained) {
+    std::vector<Weight> weights;
+    weights.reserve(untrained.size());
+    for (const ValueId value : untrained) weights.push_back({.value = value, .trainable = false});
     const Builder::Scope scope(builder, {"loss"});
-    return split_loss(builder, builder.tensor(loss)).terms;
+    return split_loss(builder, builder.tensor(loss), weights).terms;
   }
 };
 
@@ -195,9 +198,14 @@ void bind_declarations(nb::class_<Draft>& draft) {
            [](Draft& d, ValueId weight, ValueId sum, double momentum) {
              d.model->averages.push_back({weight, sum, momentum});
            })
-      .def("declare_loss", [](Draft& d, ValueId loss) { d.model->loss = d.terms_of(loss); })
+      .def("declare_loss",
+           [](Draft& d, ValueId loss, const std::vector<ValueId>& untrained) {
+             d.model->loss = d.terms_of(loss, untrained);
+           })
       .def("declare_evaluation",
-           [](Draft& d, ValueId loss) { d.model->evaluation.loss = d.terms_of(loss); })
+           [](Draft& d, ValueId loss, const std::vector<ValueId>& untrained) {
+             d.model->evaluation.loss = d.terms_of(loss, untrained);
+           })
       .def("declare_logits",
            [](Draft& d, ValueId logits, ValueId targets) {
              d.model->evaluation.logits = logits;

@@ -126,6 +126,13 @@ SEQUENCE_OPS = {
     "1-d pools": lambda x: (
         F.max_pool1d(x.mT, 2) + F.avg_pool1d(x.mT, 2) + F.adaptive_max_pool1d(x.mT, 1)
     ),
+    "pools over the length": lambda x: (
+        F.max_pool1d(x.mT, x.size(1))
+        + F.avg_pool1d(x.mT, x.size(1))
+        + F.max_pool2d(x[:, None], x.shape[1:])[:, 0]
+    ),
+    "distances": lambda x: torch.cdist(x, x.sin() + 1),
+    "ties": lambda x: (x - x.detach()).clamp(0, 1) + (x - x.detach()).abs() + F.relu6(x - x.data),
     "1-d resize": lambda x: F.interpolate(x.mT, size=7, mode="linear"),
 }
 

@@ -216,7 +216,8 @@ def test_a_table_of_positions_limits_the_length(name):
 
 def test_a_model_that_pins_the_batch_takes_only_that_batch():
     model = linear_then(lambda m, x: torch.stack([row.softmax(0) for row in x]))
-    graph = assert_same_step(model, X, micro_batches=1)
+    with pytest.warns(UserWarning, match="must have 4 examples"):
+        graph = assert_same_step(model, X, micro_batches=1)
     with pytest.raises(pipefit.Error, match="4"):
         pipefit.plan(graph, devices="cpu", batch=6)
 

@@ -18,7 +18,7 @@ from .._errors import Error
 from .._graph import Graph
 from .._native import draft
 from .aliases import Alias
-from .dimensions import Dimensions, keep_guards
+from .dimensions import Dimensions, batch_pinned_at, keep_guards
 from .inputs import Dynamic, Inputs
 from .interpreter import Interpreter
 from .ops import Findings
@@ -76,7 +76,7 @@ class _Capture:
         self._values: dict[str, Value] = {}  # Of the inputs.
         self._findings = Findings(training=True)
         self._results: list[Value] = []
-        self._assumed: set[Line] = set()
+        self._warnings: set[str] = set()
         self._problems = [
             Problem(Line(), "a hook on a parameter's gradient is not supported", name)
             for name, tensor in parameters.items()
@@ -86,19 +86,18 @@ class _Capture:
     def add_training(self) -> None:
         loss = self._follow(self._export(training=True), self._findings)
         self._results += [loss, *self._state.declare_averages()]
-        self._sketch.draft.declare_loss(loss.number)
+        self._sketch.draft.declare_loss(loss.number, self._state.untrained())
 
     def add_evaluation(self) -> None:
         try:
             program = self._export(training=False)
         except Error as error:
-            if not self._all_problems():
-                warnings.warn(f"It can be trained, but in eval mode {error}", stacklevel=3)
+            self._warnings.add(f"There will be no evaluation, since in eval mode {error}")
             return
         findings = Findings(False, self._findings.classes, self._findings.ignored)
         loss = self._follow(program, findings)
         self._results.append(loss)
-        self._sketch.draft.declare_evaluation(loss.number)
+        self._sketch.draft.declare_evaluation(loss.number, self._state.untrained())
         needed = _ancestors([loss])
         for logits, targets, losses in findings.predictions:
             if losses in needed:
@@ -120,8 +119,8 @@ class _Capture:
             raise Error(
                 f"the loss of {self._name} depends on no parameter that requires a gradient."
             )
-        for line in sorted(self._assumed):
-            warnings.warn(f"The values tested at {line} are taken to be finite.", stacklevel=3)
+        for text in sorted(self._warnings):
+            warnings.warn(text, stacklevel=3)
 
         native = self._sketch.draft
         for name, size in self._dimensions.in_example.items():
@@ -141,7 +140,9 @@ class _Capture:
         with in_mode(self._module, training):
             program, watch = export(self._module, tensors, varying)
         self._problems += watch.problems
-        self._assumed |= watch.assumed
+        self._warnings |= {
+            f"The values tested at {x} are taken to be finite." for x in watch.assumed
+        }
         return program
 
     def _follow(self, program: ExportedProgram, findings: Findings) -> Value:
@@ -154,6 +155,11 @@ class _Capture:
         fakes = {name: p.meta["val"] for name, p in zip(self._inputs.example, given, strict=True)}
         sizes = self._dimensions.sizes_of(fakes)
         self._problems += self._dimensions.pinned(fakes)
+        if (line := batch_pinned_at(fakes)) is not None:
+            self._warnings.add(
+                f"{str(line) or self._name} fixes the size of the batch, so every batch "
+                f"must have {self._dimensions.traced[draft.BATCH]} examples, and cannot be split."
+            )
 
         self._sketch.path, self._sketch.line = "", Line()
         batch = []

@@ -11,7 +11,7 @@ import torch
 
 from .._native import draft
 from .._native.draft import Dim
-from .problems import Line, Problem, Unsupported, is_library, line_of_frames
+from .problems import Line, Problem, Unsupported, is_library
 from .sizes import Shape, Sizes, expression_of, only_excludes_small_sizes, symbol_for
 from .values import Sketch
 
@@ -112,6 +112,11 @@ class Dimensions:
         return problems
 
 
+def batch_pinned_at(fakes: Mapping[str, torch.Tensor]) -> Line | None:
+    sizes = [expression_of(fake.shape[0]) for fake in fakes.values()]
+    return next((_line_that_fixed(fakes, int(size)) for size in sizes if size.is_number), None)
+
+
 def _environment(fakes: Mapping[str, torch.Tensor]) -> Any:
     fake: Any = next(iter(fakes.values()))
     return fake.fake_mode.shape_env
@@ -119,7 +124,7 @@ def _environment(fakes: Mapping[str, torch.Tensor]) -> Any:
 
 def _line_of_guard(guard: Any) -> Line:
     place = guard.sloc.framework_loc
-    return line_of_frames([place]) if hasattr(place, "filename") else Line()
+    return Line(place.filename, place.lineno) if hasattr(place, "filename") else Line()
 
 
 def _line_that_fixed(fakes: Mapping[str, torch.Tensor], size: int) -> Line:

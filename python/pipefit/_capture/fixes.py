@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import collections
 import contextlib
 import inspect
@@ -13,11 +12,12 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch import nn
+from torch import fx, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from .problems import Line, Problem, is_library, line_of_frames
+from .problems import Line, Problem, line_of, users_frame
+from .rewrites import REWRITES
 
 _MOST_BRANCHES = 1000  # At one line. A loop that waits for the data would never end.
 
@@ -51,7 +51,7 @@ class Watch(TorchFunctionMode):
         return self._module_of(frame for frame, _ in traceback.walk_stack(None))
 
     def note(self, what: str) -> Line:
-        line, module = line_of_frames(traceback.extract_stack()), self._running_module()
+        line, module = line_of(users_frame()), self._running_module()
         self.problems.append(Problem(line, what, self._paths[module] if module is not None else ""))
         return line
 
@@ -71,7 +71,13 @@ class Watch(TorchFunctionMode):
                 return self._branch(first)
         if name == "register_hook":
             self.note("a hook on a tensor's gradient is not supported")
-        result = function(*args, **(kwargs or {}))
+        frame = users_frame()
+        if name == "__len__" and frame and "len" not in frame.f_globals:
+            if args[0].dim() and isinstance(args[0].shape[0], torch.SymInt):
+                raise NeedsSymbolicLen(frame.f_globals)
+        # The export's own record of the stack leaves out all functions but forward().
+        with fx.traceback.annotate({"line": line_of(frame)}):
+            result = REWRITES.get(function, function)(*args, **(kwargs or {}))
         if name == "rand" and result.dim() == 0:
             self._draws[id(result)] = result
         elif name in _ASSUMED:
@@ -95,7 +101,7 @@ class Watch(TorchFunctionMode):
 
     def _branch(self, condition: torch.Tensor) -> bool:
         if id(condition) in self._outcomes:
-            self.assumed.add(line_of_frames(traceback.extract_stack()))
+            self.assumed.add(line_of(users_frame()))
             return self._outcomes[id(condition)][1]
         line = self.note("Python branches on a tensor's value. Use torch.where or a mask")
         self._branches[line] += 1
@@ -124,27 +130,18 @@ def _watch_functions(watch: Watch) -> contextlib.AbstractContextManager[Any]:
     return mock.patch.object(torch.autograd.Function, "apply", classmethod(apply))
 
 
-def _length(thing: Any) -> Any:
-    """len() must return an int, which would fix the size of the batch."""
-    return (
-        thing.shape[0] if isinstance(thing, torch.Tensor) and thing.dim() else builtins.len(thing)
-    )
+class NeedsSymbolicLen(Exception):
+    """len() must return an int, which would fix the size of the batch. So the export starts again,
+    with another len in the module that called it."""
+
+    def __init__(self, scope: dict[str, Any]) -> None:
+        super().__init__()
+        self.scope = scope
 
 
-@contextlib.contextmanager
-def _with_symbolic_len(module: nn.Module) -> Iterator[None]:
-    functions = [type(layer).forward for layer in module.modules()] + [module.loss]
-    scopes = [getattr(inspect.unwrap(f), "__globals__", {}) for f in functions if callable(f)]
-    patched = []
-    for scope in scopes:
-        if scope and "len" not in scope and not is_library(scope.get("__file__") or ""):
-            scope["len"] = _length
-            patched.append(scope)
-    try:
-        yield
-    finally:
-        for scope in patched:
-            del scope["len"]
+def symbolic_len(thing: Any) -> Any:
+    is_sized = isinstance(thing, torch.Tensor) and thing.dim() > 0
+    return thing.shape[0] if is_sized else len(thing)
 
 
 @contextlib.contextmanager
@@ -165,8 +162,8 @@ def without_cache(module: nn.Module) -> Iterator[None]:
 def fixes_for_export(module: nn.Module, watch: Watch) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(without_cache(module))
-        stack.enter_context(_with_symbolic_len(module))
         stack.enter_context(_watch_functions(watch))
+        stack.enter_context(fx.traceback.preserve_node_meta())
 
         # The watch must be inside the export's own modes, to see calls as the user wrote them.
         forward = module.forward

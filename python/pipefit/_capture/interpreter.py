@@ -18,7 +18,7 @@ from .._errors import Error
 from .aliases import Alias
 from .ops import Call, Findings, handler_of
 from .ops.numbers import real_number
-from .problems import Problem, Unsupported, line_of_trace
+from .problems import Line, Problem, Unsupported
 from .sizes import Sizes
 from .state import State
 from .tracing import module_path
@@ -59,7 +59,7 @@ class Interpreter:
                 known[node] = args[0][args[1]]
             else:
                 self._sketch.path = module_path(node)
-                self._sketch.line = line_of_trace(node.meta.get("stack_trace") or "")
+                self._sketch.line = node.meta.get("custom", {}).get("line", Line())
                 known[node] = self._run_node(node, args, kwargs)
         raise AssertionError("the graph has no output")
 

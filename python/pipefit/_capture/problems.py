@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-import re
+import contextlib
+import functools
+import linecache
+import sys
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 
 import torch
 
@@ -24,7 +28,6 @@ class Unsupported(Exception):
 class Line:
     file: str = ""
     number: int = 0
-    code: str = ""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.number}" if self.file else ""
@@ -37,24 +40,26 @@ class Problem:
     path: str = ""  # Of the module.
 
 
+@functools.cache
 def is_library(file: str) -> bool:
-    return file.startswith("<frozen") or any(Path(file).is_relative_to(top) for top in _LIBRARIES)
+    is_plumbing = file.startswith("<frozen") or file == contextlib.__file__
+    return is_plumbing or any(Path(file).is_relative_to(top) for top in _LIBRARIES)
 
 
-def _innermost(lines: list[Line]) -> Line:
-    """The last line that is the user's, or else the last."""
-    own = [line for line in lines if not is_library(line.file)]
-    return (own or lines or [Line()])[-1]
+def users_frame() -> FrameType | None:
+    """The innermost running one that is not PyTorch's or ours."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return next((frame for frame in frames if not is_library(frame.f_code.co_filename)), None)
 
 
-def line_of_frames(frames: Iterable[traceback.FrameSummary]) -> Line:
-    return _innermost([Line(f.filename, f.lineno or 0, f.line or "") for f in frames])
+def line_of(frame: FrameType | None) -> Line:
+    return Line(frame.f_code.co_filename, frame.f_lineno) if frame else Line()
 
 
-def line_of_trace(trace: str) -> Line:
-    """From a printed stack, as torch.export keeps it."""
-    found = re.findall(r'File "(.*)", line (\d+), in .*(?:\n    (.*))?', trace)
-    return _innermost([Line(file, int(number), code) for file, number, code in found])
+def line_of_error(error: Exception) -> Line:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [Line(f.filename, f.lineno or 0) for f in frames if not is_library(f.filename)]
+    return own[-1] if own else Line()
 
 
 def report(name: str, problems: Iterable[Problem]) -> Error:
@@ -68,5 +73,6 @@ def report(name: str, problems: Iterable[Problem]) -> Error:
         where = ", ".join(modules[:_PATHS_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
         text.append(f"- {where}: {what}")
         if line.file:
-            text.append(f"    {line}: {line.code}".rstrip(": "))
+            code = linecache.getline(line.file, line.number).strip()
+            text.append(f"    {line}: {code}" if code else f"    {line}")
     return Error("\n".join(text))

@@ -88,6 +88,9 @@ class State:
             raise Unsupported
         weight.increment = increment
 
+    def untrained(self) -> list[int]:
+        return [value.number for value in self._by_value if not value.learned]
+
     def counters(self) -> set[Value]:
         return {weight.value for weight in self._weights.values() if weight.increment}
 

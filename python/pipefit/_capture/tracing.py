@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import traceback
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,9 +12,9 @@ from torch import fx, nn
 from torch.export import ExportedProgram
 
 from .._errors import Error
-from .fixes import Watch, fixes_for_export
+from .fixes import NeedsSymbolicLen, Watch, fixes_for_export, symbolic_len
 from .inputs import Inputs
-from .problems import Problem, line_of_frames, report
+from .problems import Problem, line_of_error, report
 
 Loss = Callable[[Any, Any], torch.Tensor]
 
@@ -90,17 +90,25 @@ def export(
     shapes = tuple(dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in varying)
     watch = Watch({layer: _path(name) for name, layer in module.named_modules()})
     try:
-        with torch.enable_grad(), fixes_for_export(module, watch):
+        with torch.enable_grad(), fixes_for_export(module, watch), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*_flat_weights")  # Of PyTorch's recurrent layers.
             program = torch.export.export(
                 module, tuple(tensors), dynamic_shapes=(shapes,), strict=False
             )
+        return program, watch
+    except NeedsSymbolicLen as need:
+        scope = need.scope
     except Error:
         raise
     except Exception as error:
-        line = line_of_frames(traceback.extract_tb(error.__traceback__))
         cause = str(error).strip().partition("\n")[0]
         if type(error).__name__ == "GuardOnDataDependentSymNode":
             cause = "Python branches on a number that depends on the data. Use torch.where"
-        failure = Problem(line, f"{type(error).__name__}: {cause}", watch.path_of_failure(error))
+        what = f"{type(error).__name__}: {cause}"
+        failure = Problem(line_of_error(error), what, watch.path_of_failure(error))
         raise report(type(module.model).__name__, [*watch.problems, failure]) from error
-    return program, watch
+    scope["len"] = symbolic_len
+    try:
+        return export(module, tensors, varying)
+    finally:
+        del scope["len"]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from ..problems import Unsupported
 from ..values import Value
@@ -172,17 +174,22 @@ handles("minimum", "min.other", "prims.minimum")(_extreme("minimum"))
 handles("maximum", "max.other", "prims.maximum")(_extreme("maximum"))
 
 
+@functools.cache
+def _clamp_is_closed() -> bool:
+    """Versions of PyTorch differ on the gradient at a bound."""
+    with _disable_current_modes(), torch.inference_mode(False), torch.enable_grad():
+        x = torch.zeros((), device="cpu", requires_grad=True)
+        return bool(torch.autograd.grad(x.clamp(0, 1), x)[0])
+
+
 @handles("clamp", "clip", "clamp_min")
 def _clamp(call: Call, x: Value, min: Operand | None = None, max: Operand | None = None) -> Value:
     x = call.value(x)
     low, high = -math.inf if min is None else min, math.inf if max is None else max
     if x.is_float and isinstance(low, int | float) and isinstance(high, int | float):
-        return clamped(x, low, high)
-    if min is not None:
-        x = (x < min).where(call.value(min), x) if x.learned else x.combine("maximum", min)
-    if max is not None:
-        x = (x > max).where(call.value(max), x) if x.learned else x.combine("minimum", max)
-    return x
+        return clamped(x, low, high, _clamp_is_closed())
+    x = x if min is None else x.combine("maximum", min)
+    return x if max is None else x.combine("minimum", max)
 
 
 @handles("clamp_max")

@@ -127,10 +127,6 @@ def _avg_pool(axes: int) -> Callable[..., Value]:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Value:
-        # A window over the whole image is often written with the image's own size.
-        if tuple(kernel_size) == x.shape[-axes:] and not any(_pair(padding, axes, 0)):
-            total = x.sum(range(-axes, 0), keep=True)
-            return total / (divisor_override or product(kernel_size))
         if divisor_override:
             raise Unsupported("with divisor_override")
         window = _window(axes, kernel_size, stride, padding, 1)

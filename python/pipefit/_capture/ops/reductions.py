@@ -141,6 +141,11 @@ def _norm(
     return total if order == 1 else root(total, order)
 
 
+@handles("cdist")
+def _cdist(call: Call, a: Value, b: Value, p: Any = 2, *_: Any) -> Value:
+    return _norm(call, a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+
+
 @handles("logsumexp")
 def _logsumexp(call: Call, x: Value, dim: Axes, keepdim: bool = False) -> Value:
     x = call.value(x)
