@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind
+from torch.export.graph_signature import InputSpec
 
 from .._errors import Error
 from .._graph import Graph
@@ -143,15 +143,27 @@ class _Capture:
         self._warnings |= {
             f"The values tested at {x} are taken to be finite." for x in watch.assumed
         }
+        if training:
+            self._refuse_replaced_state(program, watch.replaced)
         return program
+
+    def _refuse_replaced_state(self, program: ExportedProgram, replaced: set[str]) -> None:
+        """One that is neither saved nor read before it is assigned to is only a cache."""
+        state = set(self._module.state_dict())
+        state |= {
+            spec.target for node, spec in _placeholders(program) if node.users and spec.target
+        }
+        what = (
+            "the forward pass assigns to this tensor. Only batch and instance norms may keep state"
+        )
+        self._problems += [
+            Problem(Line(), what, x.removeprefix("model.")) for x in replaced & state
+        ]
 
     def _follow(self, program: ExportedProgram, findings: Findings) -> Value:
         """Adds the program to the graph, and returns its loss."""
         specs = program.graph_signature.input_specs
-        placeholders = program.graph.find_nodes(op="placeholder")
-        given = [
-            p for p, s in zip(placeholders, specs, strict=True) if s.kind == InputKind.USER_INPUT
-        ]
+        given = [node for node, spec in _placeholders(program) if spec.target is None]
         fakes = {name: p.meta["val"] for name, p in zip(self._inputs.example, given, strict=True)}
         sizes = self._dimensions.sizes_of(fakes)
         self._problems += self._dimensions.pinned(fakes)
@@ -180,11 +192,6 @@ class _Capture:
             if alias.storage.value is not before[name] and not name.startswith("lifted_tensor"):
                 write = interpreter.last_writes.get(alias.storage)
                 self._take_change(name, before[name], alias.storage.value, write, findings.training)
-        for spec in program.graph_signature.output_specs[:-1]:
-            what = (
-                f"the buffer {spec.target} is replaced in the forward pass, which is not supported"
-            )
-            self._problems.append(Problem(Line(), what))
         return loss
 
     def _held_tensors(self, program: ExportedProgram) -> dict[str, Alias]:
@@ -220,6 +227,11 @@ class _Capture:
                     "batch and instance norms may keep state"
                 )
                 self._problems.append(Problem(write.line, what, write.path))
+
+
+def _placeholders(program: ExportedProgram) -> list[tuple[torch.fx.Node, InputSpec]]:
+    nodes = program.graph.find_nodes(op="placeholder")
+    return list(zip(nodes, program.graph_signature.input_specs, strict=True))
 
 
 def _ancestors(values: Iterable[Value]) -> set[Value]:

@@ -32,6 +32,7 @@ class Watch(TorchFunctionMode):
         super().__init__()
         self.problems: list[Problem] = []
         self.assumed: set[Line] = set()  # Where values were taken to be finite.
+        self.replaced: set[str] = set()  # Tensors that were assigned to, which the export forgets.
         self._paths = paths
         self._branches: collections.Counter[Line] = collections.Counter()
         # By id. Each holds its tensor, so that the id stays its own.
@@ -158,6 +159,15 @@ def without_cache(module: nn.Module) -> Iterator[None]:
             config.use_cache = True
 
 
+def _tensor_attributes(module: nn.Module) -> dict[str, torch.Tensor]:
+    return {
+        f"{path}.{name}": value
+        for path, layer in module.named_modules()
+        for name, value in (vars(layer) | layer._buffers).items()
+        if isinstance(value, torch.Tensor)
+    }
+
+
 @contextlib.contextmanager
 def fixes_for_export(module: nn.Module, watch: Watch) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
@@ -169,8 +179,12 @@ def fixes_for_export(module: nn.Module, watch: Watch) -> Iterator[None]:
         forward = module.forward
 
         def watched(*tensors: torch.Tensor) -> Any:
+            before = _tensor_attributes(module)
             with watch:
-                return forward(*tensors)
+                loss = forward(*tensors)
+            after = _tensor_attributes(module)
+            watch.replaced = {name for name in before if after.get(name) is not before[name]}
+            return loss
 
         stack.enter_context(mock.patch.object(module, "forward", watched))
         yield
