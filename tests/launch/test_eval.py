@@ -1,12 +1,15 @@
 """`pipefit eval`, and evaluation during training."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from command import TINY, column, evaluate, pipefit, the_error, train
 from safetensors.numpy import load_file, save_file
 from toy_folder import TABLE
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 @pytest.mark.parametrize(
@@ -107,3 +110,12 @@ def test_the_out_folder_is_a_model_folder(toy, tmp_path):
     result = evaluate(out, "--data", toy.data)
     assert result == pytest.approx(toy.evaluation(state), rel=1e-5)
     assert result["loss"] < toy.evaluation()["loss"]
+
+
+@pytest.mark.skipif(not FASHION.is_dir(), reason="needs Debian's package dataset-fashion-mnist")
+def test_lenet_learns_fashion_mnist(tmp_path):
+    job = "lenet --batch 128 --epochs 3 --lr 0.005 --warmup 100 --lr-schedule cosine"
+    data = ["--data", FASHION, "--eval-data", FASHION, "--mean", 0.286, "--std", 0.353]
+    result = train(tmp_path, *job.split(), *data, ranks=2)[-1]["eval"]
+    assert result["examples"] == 10_000
+    assert result["accuracy"] >= 0.88
