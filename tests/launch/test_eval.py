@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command import TINY, column, evaluate, pipefit, the_error, train
+from PIL import Image
 from safetensors.numpy import load_file, save_file
 from toy_folder import TABLE
 
@@ -81,6 +82,19 @@ def test_bad_evaluation_data_is_found_before_the_first_step(toy, tmp_path):
     error = the_error(pipefit("train", *job, ranks=2, status=2).stderr)
     assert "bad.jsonl" in error
     assert "24" in error
+    assert not log.exists()
+
+
+def test_a_damaged_image_to_evaluate_is_found_before_the_first_step(tmp_path):
+    images, log = tmp_path / "images", tmp_path / "log.jsonl"
+    for name in ("a", "b"):
+        (images / name).mkdir(parents=True)
+        Image.effect_noise((28, 28), 50).save(images / name / "1.png")
+    damaged = images / "b" / "1.png"
+    damaged.write_bytes(damaged.read_bytes()[:200])
+    job = ["lenet:classes=2", "--data", "synthetic", "--steps", 1, "--eval-data", images]
+    result = pipefit("train", *job, "--log", log, ranks=2, status=2)
+    assert "b/1.png" in the_error(result.stderr)
     assert not log.exists()
 
 
