@@ -19,12 +19,14 @@ class Net(nn.Module):
         self.norm, self.dropout, self.head = nn.BatchNorm1d(6), nn.Dropout(0.5), nn.Linear(6, 3)
         self.head.weight.data = torch.randn(6, 3).T
         self.register_buffer("scale", torch.rand(6) + 1, persistent=False)
+        self.register_buffer("table", torch.rand(3, 20_000), persistent=False)
         self.register_buffer("notes", torch.arange(3, dtype=torch.int32))
+        self.also_head = self.head
         self.gain = 1.0
 
     def forward(self, x):
         x = self.norm(self.first(x * self.scale).tanh())
-        return self.head(self.dropout(self.again(x).tanh())) * self.gain
+        return self.head(self.dropout(self.again(x).tanh())) * self.table[:, 7] * self.gain
 
 
 BATCH = torch.randn(8, 6, generator=torch.Generator().manual_seed(0)), torch.arange(8) % 3
@@ -57,6 +59,7 @@ def test_the_state_dict_loads_strictly_and_is_what_was_evaluated(captured):
 def test_check_follows_the_job_and_changes_nothing(captured):
     model, graph = captured
     settings = {"batch": 8, "norm_group": 4, "freeze": "head.bias", "lr": 0.05}
+    parameters = list(model.parameters())
     before, random = copy.deepcopy(model.state_dict()), torch.get_rng_state()
     with trainer(graph, **settings) as job, trainer(graph, **settings) as unchecked:
         for _ in range(2):
@@ -68,7 +71,7 @@ def test_check_follows_the_job_and_changes_nothing(captured):
         torch.testing.assert_close(job.state_dict(), unchecked.state_dict(), rtol=0, atol=0)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert torch.equal(torch.get_rng_state(), random)
-    assert all(parameter.grad is None for parameter in model.parameters())
+    assert all(a is b and a.grad is None for a, b in zip(parameters, model.parameters(), strict=True))
 
 
 def test_check_catches_a_small_difference_and_names_the_weights(captured, monkeypatch):

@@ -248,23 +248,22 @@ def test_the_cuda_back_end_runs_and_is_found_inside_the_package():
 
 
 def test_1500_steps_of_random_shapes_with_evaluations_leave_resident_memory_flat():
+    # There are more shapes than the executor keeps kernels for.
     script = """
         random = np.random.default_rng(0)
 
         def batch():
-            examples, source, target = random.integers(1, (7, 41, 25))
-            ids = random.integers(0, 20, (examples, source))
-            labels = random.integers(0, 20, (examples, target))
-            return {"input_ids": ids, "attention_mask": np.ones_like(ids), "labels": labels}
+            return tokens(random.integers(1000), *random.integers(1, (5, 13)))
 
-        dims = {"source": (1, 40), "target": (1, 24)}
-        job = trainer(SEQ2SEQ, batch=6, dims=dims, devices="2xcpu", stages=2)
+        model = "gpt:layers=1,width=8,heads=2,vocab=32,context=12,dropout=0.1"
+        layout = {"devices": "2xcpu", "stages": 2, "micro_batches": 1}
+        job = trainer(model, dims={"sequence": (1, 12)}, **layout)
         for step in range(1, 1501):
             job.step(batch())
             if step % 10 == 0:
                 job.evaluate([batch(), batch()])
-            if step % 500 == 0:
                 say(int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
     """
-    warm, _, last = said(script)
-    assert last - warm < 2 * 2**20
+    # Which kernels are kept varies, and their sizes with it.
+    resident = said(script)
+    assert min(resident[-40:]) - max(resident[30:70]) < 2**20
