@@ -48,7 +48,9 @@ class Graph:
         from ._capture.fixes import without_cache
         from ._capture.tracing import in_mode
 
-        replaced = {f"model.{name}": tensor for name, tensor in tensors.items()}
+        # A module with two names must be given its tensors once, or it would keep them afterwards.
+        paths = {path for path, _ in self._module.named_modules()}
+        replaced = {f"model.{k}": x for k, x in tensors.items() if k.rpartition(".")[0] in paths}
         inputs = tuple(self._inputs(batch).values())
         with in_mode(self._with_loss, training=True), without_cache(self._with_loss):
             loss: torch.Tensor = torch.func.functional_call(

@@ -71,7 +71,9 @@ def test_check_follows_the_job_and_changes_nothing(captured):
         torch.testing.assert_close(job.state_dict(), unchecked.state_dict(), rtol=0, atol=0)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert torch.equal(torch.get_rng_state(), random)
-    assert all(a is b and a.grad is None for a, b in zip(parameters, model.parameters(), strict=True))
+    assert all(
+        a is b and a.grad is None for a, b in zip(parameters, model.parameters(), strict=True)
+    )
 
 
 def test_check_catches_a_small_difference_and_names_the_weights(captured, monkeypatch):
