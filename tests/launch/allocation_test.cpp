@@ -66,12 +66,15 @@ int allocations_in_steps(const KernelTable& kernels) {
     HostTransport transport(world, device);
     Trainer trainer(plan, job, world.rank(), device, transport);
     trainer.start();
+    // Making the kernels of a new size may allocate on the host. Running them must not.
+    const Batch shorter{job.batch, zeros, {{"sequence", 100}}};
+    trainer.step(1, 1e-3, shorter);
     world.all_gather("");
     large_allocations = 0;
     world.all_gather("");
-    for (int step = 1; step <= 4; ++step) {
-      const Batch batch{step == 3 ? 2 : job.batch, zeros, {{"sequence", step == 2 ? 100 : 128}}};
-      trainer.step(step, 1e-3, batch);
+    for (int step = 2; step <= 5; ++step) {
+      const Batch batch{step == 3 ? 2 : job.batch, zeros};
+      trainer.step(step, 1e-3, step == 4 ? shorter : batch);
       EXPECT_EQ(trainer.evaluate(batch).examples, batch.size);
     }
   });

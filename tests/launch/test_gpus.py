@@ -50,6 +50,25 @@ def test_training_gives_the_cpu_losses_in_any_stream_order(job, emulate, tmp_pat
     assert runs == [runs[0]] * 20
 
 
+def test_evaluation_gives_the_cpu_results_and_leaves_training_alone(emulate, tmp_path):
+    text = tmp_path / "held_out.txt"
+    text.write_text("So shaken as we are, so wan with care. " * 4)
+    evaluating = ["--eval-data", text, "--eval-every", 4]
+
+    def run(*flags):
+        log = train(tmp_path, *JOBS["gpt"], *evaluating, *flags)
+        steps = [line for line in log if "eval" not in line]
+        return column(steps, "loss"), [line["eval"] for line in log if "eval" in line]
+
+    _, expected = run("--devices", "cpu")
+    assert len(expected) == 3
+    for seed in range(3):
+        emulate(seed=seed, memory_mib=320)
+        found, evaluations = run(*TWO_BY_TWO)
+        assert evaluations == [pytest.approx(each, rel=1e-4) for each in expected]
+    assert found == losses(tmp_path, "gpt", *TWO_BY_TWO)
+
+
 def test_auto_measures_what_is_free(emulate):
     emulate(gpus=2, held_mib=260)
     report = plan("gpt", "--replicas", 2)
