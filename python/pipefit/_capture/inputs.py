@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from .._errors import Error
 from .._native import draft
 
-Dynamic = Mapping[str | int, Mapping[int, str]]
+Dynamic = Mapping[Any, Mapping[int, str]]  # By an input's name or place.
 
 
 def _as_tensor(leaf: Any) -> Any:
