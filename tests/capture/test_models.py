@@ -8,6 +8,7 @@ from tests.capture import oracle
 from tests.capture.zoo import ZOO
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ZOO)
 def test_captures_at_full_size_on_the_meta_device_and_plans(name):
     entry = ZOO[name]
@@ -23,7 +24,9 @@ def test_captures_at_full_size_on_the_meta_device_and_plans(name):
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=["float64", "float32"])
-@pytest.mark.parametrize("name", ZOO)
+@pytest.mark.parametrize(
+    "name", [pytest.param(k, marks=[pytest.mark.slow] * bool(ZOO[k].pixels)) for k in ZOO]
+)
 def test_a_step_matches_pytorch(name, dtype):
     entry = ZOO[name]
     model, batch = entry.small(), entry.batch(8 if entry.pixels else 7, lengths=(21, 18))

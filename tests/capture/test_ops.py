@@ -1,4 +1,4 @@
-"""Each PyTorch op, with its gradient, on a batch that is split and of another size than the example."""
+"""Each PyTorch op, with its gradient, on a batch that is split and not of the example's size."""
 
 import math
 

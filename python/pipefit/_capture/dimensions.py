@@ -38,11 +38,11 @@ class Dimensions:
 
     def _of_alike_inputs(self) -> dict[Axis, str]:
         named = list(dict.fromkeys(name for name, axis in self._declared if axis))
-        found = {}
+        found: dict[Axis, str] = {}
         for name, tensor in self._example.items():
             alike = [other for other in named if self._example[other].shape == tensor.shape]
             if alike and name not in named:
-                twin = max(alike, key=lambda other: len(commonprefix([name, other])))  # noqa: B023
+                twin = max(alike, key=lambda other: len(commonprefix([name, other])))
                 found |= {
                     (name, axis): d for (key, axis), d in self._declared.items() if key == twin
                 }

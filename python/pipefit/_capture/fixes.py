@@ -25,6 +25,14 @@ _MOST_BRANCHES = 1000  # At one line. A loop that waits for the data would never
 _ASSUMED = {"isfinite": True, "isnan": False, "isinf": False}
 
 
+def _is_unknown(thing: Any) -> bool:
+    return isinstance(thing, torch._subclasses.FakeTensor) and thing.constant is None
+
+
+def _has_symbolic_len(tensor: Any) -> bool:
+    return bool(tensor.dim()) and isinstance(tensor.shape[0], torch.SymInt)
+
+
 class Watch(TorchFunctionMode):
     """Settles the branches on tensors that can be settled, and notes the others."""
 
@@ -67,15 +75,18 @@ class Watch(TorchFunctionMode):
             and isinstance(args[1], int | float)
         ):
             return self._layer_drop(args[1])
-        if name in ("__bool__", "is_nonzero") and isinstance(first, torch._subclasses.FakeTensor):
-            if first.constant is None:
-                return self._branch(first)
+        if name in ("__bool__", "is_nonzero") and _is_unknown(first):
+            return self._branch(args[0])
         if name == "register_hook":
             self.note("a hook on a tensor's gradient is not supported")
         frame = users_frame()
-        if name == "__len__" and frame and "len" not in frame.f_globals:
-            if args[0].dim() and isinstance(args[0].shape[0], torch.SymInt):
-                raise NeedsSymbolicLen(frame.f_globals)
+        if (
+            name == "__len__"
+            and frame
+            and "len" not in frame.f_globals
+            and _has_symbolic_len(first)
+        ):
+            raise NeedsSymbolicLen(frame.f_globals)
         # The export's own record of the stack leaves out all functions but forward().
         with fx.traceback.annotate({"line": line_of(frame)}):
             result = REWRITES.get(function, function)(*args, **(kwargs or {}))
@@ -95,8 +106,8 @@ class Watch(TorchFunctionMode):
                 k for k, v in getattr(config, "__dict__", {}).items() if "layerdrop" in k and v
             ]
             self.note(
-                f"layers are skipped at random (LayerDrop, at {chance}), which a fixed graph cannot "
-                f"do. Set {' and '.join(settings) or 'layerdrop'} to 0"
+                f"layers are skipped at random (LayerDrop, at {chance}), which a fixed graph "
+                f"cannot do. Set {' and '.join(settings) or 'layerdrop'} to 0"
             )
         return False
 

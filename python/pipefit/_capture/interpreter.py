@@ -204,7 +204,7 @@ class Interpreter:
 
 class _Follower(TorchDispatchMode):
     def __init__(self, call: Callable[..., Any], state: State) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._call = call
         self._state = state
         self._known: dict[int, tuple[torch.Tensor, Alias]] = {}  # Holds each tensor, for its id.

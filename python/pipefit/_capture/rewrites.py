@@ -35,13 +35,13 @@ def _max_pool1d(
     padding: Any = 0,
     dilation: Any = 1,
     ceil_mode: bool = False,
-    return_indices: bool = False,
+    return_indices: bool = False,  # With True, PyTorch calls another function.
 ) -> Any:
     if not padding and _covers(input, 1, kernel_size):
         return functional.adaptive_max_pool1d(input, 1)
-    settings = (kernel_size, 1), (stride or kernel_size, 1), (padding, 0), (dilation, 1)
-    window = [_lifted(setting, neutral) for setting, neutral in settings]
-    return functional.max_pool2d(input.unsqueeze(-2), *window, ceil_mode).squeeze(-2)
+    window = _lifted(kernel_size, 1), _lifted(stride or kernel_size, 1), _lifted(padding, 0)
+    pooled = functional.max_pool2d(input.unsqueeze(-2), *window, _lifted(dilation, 1), ceil_mode)
+    return pooled.squeeze(-2)
 
 
 def _avg_pool(axes: int, original: Callable[..., Any]) -> Callable[..., Any]:

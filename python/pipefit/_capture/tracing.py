@@ -35,6 +35,7 @@ class WithLoss(nn.Module):
             output = self.model(**dict(zip(self._inputs.keys, items, strict=False)))
         else:
             output = self.model(*items)
+        loss: Any
         if self.loss is not None:
             loss = self.loss(output, target)
         elif isinstance(output, Mapping):

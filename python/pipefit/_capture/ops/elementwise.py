@@ -214,14 +214,14 @@ def _gelu(call: Call, x: Value, approximate: str = "none") -> Value:
 
 @handles("softplus")
 def _softplus(call: Call, x: Value, beta: Any = 1, threshold: Any = 20) -> Value:
-    scaled = x * beta
-    return (scaled > threshold).where(x, scaled.apply("softplus") / beta)
+    scaled = x * real(beta)
+    return (scaled > real(threshold)).where(x, scaled.apply("softplus") / beta)
 
 
 @handles("elu")
 def _elu(call: Call, x: Value, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Value:
     below = (clamped(x, -math.inf, 0) * input_scale).apply("expm1") * alpha
-    return (x > 0).where(x, below) * scale
+    return (x > 0).where(x, below) * real(scale)
 
 
 @handles("selu")
@@ -242,7 +242,7 @@ def _prelu(call: Call, x: Value, weight: Value) -> Value:
 
 def _comparison(function: Callable[[Value, Operand], Value]) -> Callable[..., Value]:
     def handler(call: Call, a: Operand, b: Operand) -> Value:
-        plain = [
+        plain: list[Any] = [
             x
             if isinstance(x, torch.Tensor | int | float)
             else 0.0

@@ -43,7 +43,7 @@ def largest_position(value: Value) -> Size | None:
     if len(bounds) != len(value.inputs):
         return None
     if op == "cumsum":
-        return bounds[0] * value.shape[value.step.attributes["axis"]]
+        return product([bounds[0], value.shape[value.step.attributes["axis"]]])
     return bounds[0] + bounds[1] if op == "add" else product(bounds)
 
 

@@ -129,7 +129,8 @@ def _batch_norm(
     if not training and mean and variance:
         return _with_statistics(x, weight, bias, mean, variance, eps)
     examples = call.sketch.draft.examples_in(x.number)
-    rows, group = x, x.shape[0]
+    rows = x
+    group: Size = x.shape[0]
     if examples is not None and examples[0] == 0 and has_batch(group):
         # Each example's rows are brought together, as after reshaping [time, batch] to one axis.
         _, outer, inner = examples

@@ -54,4 +54,4 @@ def _feature_dropout(call: Call, x: Value, p: Any, train: bool) -> Value:
 @handles("bernoulli.float", "bernoulli.p")
 def _bernoulli(call: Call, x: Value, p: Any = 0.5, **_: Any) -> Value:
     dtype = x.dtype if x.is_float else call.sketch.real
-    return dropout(call.sketch.constant(1, dtype, x.shape), 1 - real(p)) * p
+    return dropout(call.sketch.constant(1, dtype, x.shape), 1 - real(p)) * real(p)
