@@ -9,6 +9,9 @@ namespace pipefit {
 //   random_bits(example_key(state, stream, e), o * inner + i) >= dropout_threshold(rate).
 // With `examples` 0, x belongs to no example: element i draws random_bits(stream_key(...), i).
 // No mask is stored; the gradient is the same op on the same stream.
+//
+// With the optional flag {uniform}, x is multiplied by the draw itself instead, as the number
+// (its top 23 bits + 0.5) / 2^23. The rate is then only a switch: at 0, that number is 0.5.
 Tensor dropout(Tensor x, double rate);
 
 // The op on a given stream, for x whose first axis is the examples.

@@ -152,7 +152,16 @@ Tensors symbolic_classes(CaseBuilder& c) {
 
 Tensors dropouts(CaseBuilder& c) {
   const Dim batch = c.symbol(kBatch, 3), length = c.symbol("length", 11);
-  return {dropout(c.normal({batch, length, 7}), 0.1),
+  const auto noise = [&](double rate) {
+    Attributes attributes;
+    attributes.set_real("rate", rate).set_dim("stream", 2).set_dim("uniform", 1);
+    attributes.set_dim("examples", batch).set_dim("inner", 19);
+    const Tensor x = c.normal({2, batch, 19});
+    return x.builder().apply_one("dropout", {x, c.random_state()}, attributes);
+  };
+  return {noise(0.5),
+          noise(0),
+          dropout(c.normal({batch, length, 7}), 0.1),
           dropout(c.normal({length, batch, 5}), 0.5),
           dropout(c.normal({batch * length, 33}), 0.9),
           dropout(c.normal({4, batch}), 0.5),

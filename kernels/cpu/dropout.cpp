@@ -8,6 +8,7 @@ namespace pipefit::cpu {
 namespace {
 
 Kernel make_dropout(const KernelSpec& spec, int threads) {
+  if (spec.attributes.has("uniform") && spec.attributes.flag("uniform")) return {};
   const double rate = spec.attributes.real("rate");
   const int64_t count = spec.outputs[0].count(), stream = spec.attributes.integer("stream");
   const int64_t examples = spec.attributes.integer("examples");

@@ -11,13 +11,15 @@ Kernel make_dropout(const Context& context, const KernelSpec& spec) {
   const double rate = spec.attributes.real("rate");
   const int64_t count = spec.outputs[0].count(), examples = spec.attributes.integer("examples");
   const int64_t width = examples == 0 ? count : spec.attributes.integer("inner");
-  const Dropout sizes = {.rows = count / width,
-                         .width = width,
-                         .by_example = examples != 0,
-                         .examples = divisor_of(examples),
-                         .stream = spec.attributes.integer("stream"),
-                         .threshold = dropout_threshold(rate),
-                         .factor = static_cast<float>(1 / (1 - rate))};
+  const Dropout sizes = {
+      .rows = count / width,
+      .width = width,
+      .by_example = examples != 0,
+      .examples = divisor_of(examples),
+      .stream = spec.attributes.integer("stream"),
+      .threshold = dropout_threshold(rate),
+      .factor = static_cast<float>(1 / (1 - rate)),
+      .uniform = spec.attributes.has("uniform") && spec.attributes.flag("uniform")};
   return [=, grid = row_grid(context, sizes.rows, width)](const KernelArgs& args) {
     Dropout dropout = sizes;
     dropout.x = args.input<float>(0);

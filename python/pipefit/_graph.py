@@ -45,14 +45,18 @@ class Graph:
         """In training mode, with these in place of the parameters and buffers of their names."""
         import torch
 
-        from ._capture.fixes import without_cache
+        from ._capture.fixes import without_cache, without_checkpoints
         from ._capture.tracing import in_mode
 
         # A module with two names must be given its tensors once, or it would keep them afterwards.
         paths = {path for path, _ in self._module.named_modules()}
         replaced = {f"model.{k}": x for k, x in tensors.items() if k.rpartition(".")[0] in paths}
         inputs = tuple(self._inputs(batch).values())
-        with in_mode(self._with_loss, training=True), without_cache(self._with_loss):
+        with (
+            in_mode(self._with_loss, training=True),
+            without_cache(self._with_loss),
+            without_checkpoints(),
+        ):
             loss: torch.Tensor = torch.func.functional_call(
                 self._with_loss, replaced, inputs, tie_weights=False
             )

@@ -26,6 +26,14 @@ _DROPOUTS: dict[Function, tuple[int, str]] = {
     },
 }
 
+# From the arguments of a draw.
+_MEANS: dict[Function, Callable[..., float]] = {
+    **dict.fromkeys([torch.rand, torch.rand_like], lambda *_, **__: 0.5),
+    **dict.fromkeys([torch.randn, torch.randn_like], lambda *_, **__: 0.0),
+    torch.Tensor.uniform_: lambda x, low=0, to=1, **named: (named.get("from", low) + to) / 2,
+    torch.Tensor.normal_: lambda x, mean=0, *_, **__: mean,
+}
+
 _STATISTICS = ("running_mean", "running_var")
 _BATCH_NORMS: dict[Function, tuple[str, ...]] = {
     functional.batch_norm: ("input", *_STATISTICS, "weight", "bias", "training", "momentum", "eps"),
@@ -48,7 +56,7 @@ class _Mode(TorchFunctionMode):
 
 
 class NoRandomness(_Mode):
-    """Dropout drops nothing, and a Bernoulli draw gives its probability."""
+    """Dropout drops nothing, and any other draw gives its mean."""
 
     def call(self, func: Function, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if func in _DROPOUTS:
@@ -63,6 +71,8 @@ class NoRandomness(_Mode):
             if func is torch.Tensor.bernoulli_:
                 return x.copy_(torch.as_tensor(named.get("p", 0.5), dtype=x.dtype))
             return torch.full_like(x, named["p"]) if "p" in named else x.detach().clone()
+        elif func in _MEANS:
+            return func(*args, **kwargs).fill_(_MEANS[func](*args, **kwargs))
         return func(*args, **kwargs)
 
 

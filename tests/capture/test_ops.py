@@ -192,6 +192,9 @@ LOSSES = {
     "soft targets": lambda x, y: F.cross_entropy(
         x, x.detach().flip(1).softmax(1), label_smoothing=0.1
     ),
+    "a size as ignore_index": lambda x, y: F.cross_entropy(
+        x[:, 0], y[:, 0].abs().clamp(0, x.shape[2]), ignore_index=x.shape[2]
+    ),
     "nll": lambda x, y: F.nll_loss(x.log_softmax(1), y, WEIGHTS),
     "masked mean": lambda x, y: (x[:, 0].square() * (y >= 0)).sum() / (y >= 0).sum().clamp(min=1),
     "regression": lambda x, y: sum(

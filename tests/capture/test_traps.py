@@ -114,6 +114,12 @@ def test_no_gradient_passes_through_no_grad():
 def test_a_model_with_checkpointing_is_captured_without(reentrant):
     assert_same_step(linear_then(lambda m, x: checkpoint(m.fc, x, use_reentrant=reentrant)), X)
 
+    block = nn.Sequential(nn.Linear(3, 3), nn.Dropout(), nn.Tanh())
+    model = linear_then(lambda m, x: checkpoint(m.block, x, use_reentrant=reentrant), block=block)
+    with oracle.trainer_for(pipefit.capture(model, X), X, devices="cpu", lr=0.5) as trainer:
+        trainer.step(X)
+        trainer.check(X)
+
 
 def test_tied_weights_are_one_on_two_stages():
     entry = ZOO["gpt2"]
@@ -249,10 +255,13 @@ def test_evaluation_takes_its_own_branches():
         Wrapped(lambda m, x: F.dropout(x.transpose(0, 1).flatten(0, 1), 0.3)),
         Wrapped(lambda m, x: x * x.new_empty(len(x), 1, 1).bernoulli_(0.7).div_(0.7)),
         Wrapped(lambda m, x: F.scaled_dot_product_attention(x * 0, x, x, dropout_p=0.3)),
+        Wrapped(lambda m, x: x * (0.7 + torch.rand(len(x), 1, 1)).floor_() / 0.7),
+        Wrapped(lambda m, x: (x + 2 * torch.randn_like(x)).abs().sqrt()),
+        Wrapped(lambda m, x: x * torch.empty_like(x).uniform_(-1, 3)),
     ],
-    ids=["plain", "channels", "time first", "stochastic depth", "attention"],
+    ids=["plain", "channels", "time first", "depth", "attention", "rand", "randn", "uniform"],
 )
-def test_dropout_drops_and_is_the_same_on_any_plan(layer):
+def test_draws_follow_their_distribution_and_are_the_same_on_any_plan(layer):
     model = Wrapped(
         lambda m, x: m.layer(x * m.gain).square().mean(),
         layer=layer,
@@ -266,6 +275,8 @@ def test_dropout_drops_and_is_the_same_on_any_plan(layer):
     )
     assert whole == pytest.approx(parts, rel=1e-5)
     assert whole == pytest.approx(model(*batch).item(), rel=0.05)
+    with oracle.trainer_for(graph, batch, devices="cpu") as trainer:
+        trainer.check(batch)
 
 
 def test_all_that_is_unsupported_is_reported_at_once():

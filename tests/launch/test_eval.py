@@ -126,6 +126,7 @@ def test_the_out_folder_is_a_model_folder(toy, tmp_path):
     assert result["loss"] < toy.evaluation()["loss"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not FASHION.is_dir(), reason="needs Debian's package dataset-fashion-mnist")
 def test_lenet_learns_fashion_mnist(tmp_path):
     job = "lenet --batch 128 --epochs 3 --lr 0.005 --warmup 100 --lr-schedule cosine"

@@ -13,6 +13,7 @@ __global__ void drop_elements(Dropout p) {
     const int64_t first_draw = place.quotient * p.width, start = row.index * p.width;
     const auto drop = [&](int64_t index, float x) {
       const uint32_t draw = random_bits(key, static_cast<uint32_t>(first_draw + index));
+      if (p.uniform) return x * (p.threshold == 0 ? 0.5F : ((draw >> 9) + 0.5F) * 0x1p-23F);
       return draw >= p.threshold ? x * p.factor : 0;
     };
     transform_indexed(row.share(p.width), p.y + start, drop, p.x + start);

@@ -15,6 +15,7 @@ struct Dropout {
   int64_t stream;
   uint32_t threshold;
   float factor;
+  bool uniform;  // Multiplies by the draw itself, or by a half if the threshold is 0.
 };
 
 // A row grid.

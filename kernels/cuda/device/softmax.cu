@@ -13,10 +13,10 @@ __global__ void __launch_bounds__(kMostBlockThreads) softmax_forward(Softmax p) 
     for_each_value(share, [&](float x) { sum += expf(x - largest); }, p.x + start);
     sum = block_reduce(sum, Sum());
     const bool masked = p.safe && largest == -infinity();
-    const float excess = logf(sum), factor = 1 / sum;
+    const float term = p.logarithm ? logf(sum) : 1 / sum;
     const auto result = [&](float x) {
-      if (p.logarithm) return x - largest - excess;
-      return masked ? 0 : expf(x - largest) * factor;
+      if (p.logarithm) return x - largest - term;
+      return masked ? 0 : expf(x - largest) * term;
     };
     transform(share, p.y + start, result, p.x + start);
   });

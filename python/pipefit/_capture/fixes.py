@@ -15,6 +15,7 @@ import torch
 from torch import fx, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
+from torch.utils import checkpoint
 
 from .problems import Line, Problem, line_of, users_frame
 from .rewrites import REWRITES
@@ -127,8 +128,6 @@ def _watch_functions(watch: Watch) -> contextlib.AbstractContextManager[Any]:
     original = inspect.getattr_static(torch.autograd.Function, "apply")
 
     def apply(function: type, *args: Any, **kwargs: Any) -> Any:
-        if function.__name__ == "CheckpointFunction":  # The planner decides what to recompute.
-            return args[0](*args[2:])
         tensors = filter(torch.is_tensor, pytree.tree_leaves((args, kwargs)))
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             watch.note(
@@ -170,6 +169,23 @@ def without_cache(module: nn.Module) -> Iterator[None]:
             config.use_cache = True
 
 
+@contextlib.contextmanager
+def without_checkpoints() -> Iterator[None]:
+    """torch.utils.checkpoint only calls its function. The planner decides what to recompute."""
+
+    def call(function: Any, keeps_random_state: bool, *args: Any) -> Any:
+        return function(*args)
+
+    with (
+        mock.patch.object(checkpoint.CheckpointFunction, "apply", staticmethod(call)),
+        # The other form drops what autograd saves, through these hooks.
+        mock.patch.multiple(
+            checkpoint._checkpoint_hook, __enter__=lambda _: None, __exit__=lambda *_: None
+        ),
+    ):
+        yield
+
+
 def _tensor_attributes(module: nn.Module) -> dict[str, torch.Tensor]:
     return {
         f"{path}.{name}": value
@@ -183,6 +199,7 @@ def _tensor_attributes(module: nn.Module) -> dict[str, torch.Tensor]:
 def fixes_for_export(module: nn.Module, watch: Watch) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(without_cache(module))
+        stack.enter_context(without_checkpoints())
         stack.enter_context(_watch_functions(watch))
         stack.enter_context(fx.traceback.preserve_node_meta())
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ..sizes import Size
 from ..values import Value
 from .elementwise import clamped, power
 from .registry import Call, handles, real
@@ -30,12 +31,14 @@ class _Targets:
     """Class numbers. Those to be ignored lie outside the classes, where kernels give zeros."""
 
     def __init__(
-        self, call: Call, scores: Value, target: Value, weight: Value | None, ignore_index: int
+        self, call: Call, scores: Value, target: Value, weight: Value | None, ignore_index: Size
     ) -> None:
-        call.findings.limit(target, scores.shape[-1], ignore_index)
+        if isinstance(ignore_index, int):
+            call.findings.limit(target, scores.shape[-1], ignore_index)
         target = target.reshape(*scores.shape[:-1])
         self.ignored = target.equals(ignore_index)
-        self.classes = self.ignored.where(-1, target) if ignore_index >= 0 else target
+        is_outside = isinstance(ignore_index, int) and ignore_index < 0
+        self.classes = target if is_outside else self.ignored.where(-1, target)
         self.weight = weight and weight.cast(scores.dtype)
         if self.weight is None:
             self.counts = (~self.ignored).cast(scores.dtype)

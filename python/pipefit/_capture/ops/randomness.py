@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from ..sizes import BATCH, Size, has_batch, product
@@ -19,19 +20,48 @@ def _elements_after_examples(x: Value) -> Size | None:
     return count // BATCH if count // BATCH * BATCH == count else None
 
 
-def dropout(x: Value, rate: float) -> Value:
-    if rate in (0, 1):
-        return x * (1 - rate)
+def _drawn(x: Value, **settings: object) -> Value:
     inner = _elements_after_examples(x)
     return x.sketch.apply(
         "dropout",
         x,
         x.sketch.random_state(),
-        rate=rate,
+        **settings,
         stream=x.sketch.draft.new_random_stream(),
         examples=0 if inner is None else BATCH,
         inner=product(x.shape) if inner is None else inner,
     )
+
+
+def dropout(x: Value, rate: float) -> Value:
+    return x * (1 - rate) if rate in (0, 1) else _drawn(x, rate=rate)
+
+
+def _uniform(call: Call) -> Value:
+    dtype = call.dtype if call.dtype.is_floating_point else call.sketch.real
+    return _drawn(call.sketch.constant(1, dtype, call.shape), rate=0.5, uniform=True)
+
+
+@handles("rand", "rand_like")
+def _rand(call: Call, *_: Any, **__: Any) -> Value:
+    return _uniform(call)
+
+
+@handles("uniform")
+def _between(call: Call, x: Value, low: Any = 0, high: Any = 1, **_: Any) -> Value:
+    return _uniform(call).scale(real(high) - real(low), real(low))
+
+
+@handles("randn", "randn_like")
+def _randn(call: Call, *_: Any, **__: Any) -> Value:
+    """Box and Muller's transform. With randomness off, the angle is 0."""
+    radius = (_uniform(call).apply("log") * -2).apply("sqrt")
+    return radius * ((_uniform(call) - 0.5) * math.tau).apply("sin")
+
+
+@handles("normal.default")
+def _normal(call: Call, x: Value, mean: Any = 0, std: Any = 1, **_: Any) -> Value:
+    return _randn(call).scale(real(std), real(mean))
 
 
 @handles("dropout")
