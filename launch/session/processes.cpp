@@ -61,7 +61,8 @@ std::string obstacle(const std::vector<Call>& calls) {
     const auto [mine, theirs] = std::ranges::mismatch(first.facts, other.facts);
     return fmt::format(
         "in {}, rank {} has {}, but rank 0 has {}. Under mpirun, every rank must have the same "
-        "settings and pass the same global batch: seed them alike, and use no DistributedSampler.",
+        "settings and pass the same global batch: seed them alike, as with torch.manual_seed(0) at "
+        "the top of the script, and use no DistributedSampler.",
         first.name, rank, theirs == other.facts.end() ? "less" : *theirs,
         mine == first.facts.end() ? "less" : *mine);
   }

@@ -86,14 +86,21 @@ Bindings dimensions_of(const std::vector<Given>& all, const Job& job) {
 
 void check_shape(const Given& given, const Job& job, const Batch& batch) {
   const Shape& shape = given.value.type.shape;
-  if (evaluate(shape, job.sizes(batch.size, batch.dims)) == given.tensor.shape) return;
+  const Extents expected = evaluate(shape, job.sizes(batch.size, batch.dims));
+  if (expected == given.tensor.shape) return;
   std::vector<std::string> sizes;
   for (const auto& [name, size] : batch.dims) {
     if (std::ranges::any_of(shape, [&](const Dim& axis) { return axis.depends_on(name); }))
       sizes.push_back(fmt::format("{} is {}", name, size));
   }
-  reject_shape(given,
-               sizes.empty() ? "" : fmt::format(", and in this batch {}", fmt::join(sizes, ", ")));
+  std::string more =
+      sizes.empty() ? "" : fmt::format(", and in this batch {}", fmt::join(sizes, ", "));
+  const auto axis = std::ranges::mismatch(expected, given.tensor.shape).in1 - expected.begin();
+  more += fmt::format(
+      ". In a captured model, axis {0} varies on its own only if dynamic= has \"{1}\": {{{0}: "
+      "\"a_new_name\"}}",
+      axis, given.value.name);
+  reject_shape(given, more);
 }
 
 // Calls report(example, value) for the first element that is `wrong`.

@@ -12,7 +12,7 @@ import torch
 
 from . import _native
 from ._errors import Error
-from ._modes import NoRandomness, NormGroups, OnHost
+from ._modes import NoRandomness, NormGroups, OnHost, Substitutes
 
 if TYPE_CHECKING:
     from ._graph import Graph
@@ -79,7 +79,14 @@ def _in_pytorch(
         batch = graph._form.rebuild([leaf(inputs[name]).clone() for name in graph._form.example])
         examples = len(next(iter(inputs.values())))
         placed = OnHost(least) if least else contextlib.nullcontext()
-        with NoRandomness(), NormGroups(norm_group, examples), placed:
+        own = {id(p): tensors.get(name, p) for name, p in graph._module.named_parameters()}
+        with (
+            torch.compiler.set_stance("force_eager"),
+            NoRandomness(),
+            NormGroups(norm_group, examples),
+            placed,
+            Substitutes(own),
+        ):
             loss = graph._torch_loss(batch, tensors)
         gradients = torch.autograd.grad(loss, list(trained.values()), allow_unused=True)
     used = {name: g for name, g in zip(trained, gradients, strict=True) if g is not None}

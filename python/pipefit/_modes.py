@@ -41,6 +41,17 @@ _BATCH_NORMS: dict[Function, tuple[str, ...]] = {
 }
 
 
+def _changed(change: Function, tree: Any) -> Any:
+    if not any(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(tree)):
+        return tree  # A torch.Size would come back as a tuple.
+    return pytree.tree_map_only(torch.Tensor, change, tree)
+
+
+def _on_changed(change: Function, func: Function, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    named = {name: _changed(change, value) for name, value in kwargs.items()}
+    return func(*(_changed(change, value) for value in args), **named)
+
+
 class _Mode(TorchFunctionMode):
     def __torch_function__(
         self,
@@ -53,6 +64,20 @@ class _Mode(TorchFunctionMode):
 
     def call(self, func: Function, args: list[Any], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
+
+
+class Substitutes(_Mode):
+    """Functions get other tensors for some, which are given by id.
+
+    That reaches a parameter that a loss or a plain list holds, apart from its module.
+    """
+
+    def __init__(self, substitutes: Mapping[int, torch.Tensor]) -> None:
+        super().__init__()
+        self._substitutes = substitutes
+
+    def call(self, func: Function, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return _on_changed(lambda x: self._substitutes.get(id(x), x), func, args, kwargs)
 
 
 class NoRandomness(_Mode):
@@ -125,9 +150,4 @@ class OnHost(_Mode):
         return x.to("cpu", self._dtype if is_narrow else x.dtype)
 
     def call(self, func: Function, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        def moved(tree: Any) -> Any:
-            if not any(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(tree)):
-                return tree  # A torch.Size would come back as a tuple.
-            return pytree.tree_map_only(torch.Tensor, self._moved, tree)
-
-        return moved(func(*map(moved, args), **{k: moved(v) for k, v in kwargs.items()}))
+        return _changed(self._moved, _on_changed(self._moved, func, args, kwargs))

@@ -23,15 +23,40 @@ if TYPE_CHECKING:
     from ._graph import Graph
 
 
+def _require_as_captured(weight: _native.Weight, tensor: torch.Tensor | None) -> None:
+    if tensor is None:
+        change = "removed from the model"
+    elif tensor.requires_grad != weight.trainable and _is_parameter(tensor):
+        change = "frozen" if weight.trainable else "unfrozen"
+    else:
+        return
+    raise Error(f"{weight.name} was {change} after the capture. Capture the model again.")
+
+
+def _is_parameter(tensor: torch.Tensor) -> bool:
+    import torch
+
+    return isinstance(tensor, torch.nn.Parameter)
+
+
 def _tensors_to_start_from(graph: Graph, has_file: bool) -> dict[str, torch.Tensor]:
     if graph._weights is None and not has_file:
         raise Error(
             "this model was captured on the meta device, so it has no weights to train. Capture "
             "one that has, or name a safetensors file with weights=."
         )
-    constants = {weight.name for weight in graph._model.weights if weight.constant}
-    live = graph._weights or {}
-    return {name: tensor for name, tensor in live.items() if name in constants or not has_file}
+    # load_state_dict(assign=True) and to() put other tensors in place of the captured ones.
+    captured, now = graph._weights or {}, graph._module.state_dict(keep_vars=True)
+    tensors = {}
+    for weight in graph._model.weights:
+        if weight.constant:
+            if weight.name in captured:
+                tensors[weight.name] = captured[weight.name]
+            continue
+        _require_as_captured(weight, now.get(weight.name))
+        if not has_file:
+            tensors[weight.name] = now[weight.name]
+    return tensors
 
 
 class Trainer:

@@ -107,3 +107,39 @@ def test_a_meta_model_needs_weights_and_a_half_one_gets_its_type_back(tmp_path):
         torch.testing.assert_close(live.state_dict(), dict(half.state_dict()), rtol=0, atol=0)
         assert live.check(BATCH)["gradient_error"] < 1e-4
         assert loaded.step(BATCH) == live.step(BATCH)
+
+
+def test_a_trainer_starts_from_the_module_as_it_is_now_or_says_what_changed():
+    model = nn.Linear(6, 3)
+    graph = pipefit.capture(model, BATCH, loss=nn.CrossEntropyLoss())
+    other = nn.Linear(6, 3).state_dict()
+    model.load_state_dict(other, assign=True)
+    with trainer(graph, batch=8) as job:
+        torch.testing.assert_close(job.state_dict(), other, rtol=0, atol=0)
+    model.bias.requires_grad_(False)
+    with pytest.raises(pipefit.Error, match="bias was frozen after the capture"):
+        trainer(graph, batch=8)
+    model.bias = None
+    with pytest.raises(pipefit.Error, match="bias was removed"):
+        trainer(graph, batch=8)
+
+
+def test_check_reaches_parameters_that_the_loss_holds_and_compiles_nothing():
+    def refuse(*_):
+        raise AssertionError("check() compiled the model")
+
+    model = nn.Linear(6, 3)
+    decayed = [model.weight]
+
+    def loss(logits, labels):
+        return nn.functional.cross_entropy(logits, labels) + decayed[0].square().sum()
+
+    graph = pipefit.capture(torch.compile(model, backend=refuse), BATCH, loss=loss)
+    with trainer(graph, batch=8, lr=0.1) as job:
+        job.step(BATCH)
+        assert job.check(BATCH)["gradient_error"] < 1e-4
+
+
+def test_an_axis_that_was_not_declared_says_how_to_declare_it(captured):
+    with trainer(captured[1], batch=8) as job, pytest.raises(pipefit.Error, match='"x": {1: '):
+        job.step((torch.ones(8, 7), BATCH[1]))
