@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 import pipefit
+import pytest
 import torch
 import torch.nn.functional as F
 
@@ -101,6 +102,12 @@ def errors(ours, theirs):
     }
 
 
+def assert_same_evaluation(graph, model, batch, loss, limit, **flags):
+    with trainer_for(graph, batch, **flags) as trainer, torch.no_grad():
+        theirs = loss_of(copy.deepcopy(model).eval(), batch, loss).item()
+        assert trainer.evaluate([batch])["loss"] == pytest.approx(theirs, rel=limit)
+
+
 def assert_same_step(model, batch, loss=None, dynamic=None, example=None, limit=1e-9, **flags):
     """In float64, on two micro-batches unless the flags say otherwise. Returns the graph."""
     model, batch = in_type(model, torch.float64), in_type(batch, torch.float64)
@@ -109,6 +116,7 @@ def assert_same_step(model, batch, loss=None, dynamic=None, example=None, limit=
     theirs = torch_step(model, batch, loss, flags.get("norm_group"))
     found = errors(pipefit_step(graph, batch, **flags), theirs)
     assert all(error <= limit for error in found.values()), found
+    assert_same_evaluation(graph, model, batch, loss, limit, **flags)
     return graph
 
 

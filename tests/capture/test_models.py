@@ -48,3 +48,6 @@ def test_a_step_matches_pytorch(name, dtype):
         found = oracle.errors(ours, exact)
         print(f"{name} {dtype} on {layout['devices']}: {found}, limits {limits}")
         assert all(found[what] <= limits[what] for what in found)
+    oracle.assert_same_evaluation(
+        graph, model, batch, entry.loss, limits["loss"], dims=dims, norm_group=group, **layout
+    )

@@ -1,6 +1,8 @@
 """What torch.export stops at or silently gets wrong, and what cannot be captured."""
 
 import inspect
+import random
+from dataclasses import replace
 
 import pipefit
 import pytest
@@ -13,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 from tests.capture import oracle
 from tests.capture.oracle import Wrapped, assert_same_step
-from tests.capture.zoo import SMALL_BART, ZOO
+from tests.capture.zoo import SMALL_BART, SMALL_ENCODER, ZOO
 
 X = (torch.randn(4, 3),)
 
@@ -166,14 +168,25 @@ def test_other_state_is_refused():
     assert "changes seen in the forward pass" in message
     assert place_of(remember, "add_") in message
 
-    def replace(m, x):
+    def assign(m, x):
         m.seen = x.detach().mean(0)
         return x
 
-    assert "seen" in refusal(linear_then(replace, seen=nn.Buffer(torch.zeros(3))))
+    assert "seen" in refusal(linear_then(assign, seen=nn.Buffer(torch.zeros(3))))
     assert "momentum=None" in refusal(
         linear_then(lambda m, x: m.norm(x), norm=nn.BatchNorm1d(3, momentum=None))
     )
+
+
+def test_what_python_does_on_the_side_is_not_baked_in_silently():
+    assert "Python's or NumPy's" in refusal(linear_then(lambda m, x: x * random.random()))
+
+    def annealed(m, x):
+        m.temperature *= 0.5
+        return x / m.temperature
+
+    with pytest.warns(UserWarning, match="changes temperature from"):
+        pipefit.capture(linear_then(annealed, temperature=2.0), X)
 
 
 @pytest.mark.parametrize("rows", [1, 10_000], ids=["inline", "stored"])
@@ -211,9 +224,12 @@ def test_a_branch_on_a_size_holds_only_for_its_sizes():
         trainer.check((torch.randn(2, 6, 3),))
 
 
-@pytest.mark.parametrize("name", ["gpt2", "bart", "bert"])
+OPT = tf.OPTConfig(vocab_size=61, ffn_dim=8, word_embed_proj_dim=16, **SMALL_ENCODER)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "bart", "bert", "opt"])
 def test_a_table_of_positions_limits_the_length(name):
-    entry = ZOO[name]
+    entry = ZOO.get(name) or replace(ZOO["gpt2"], small=lambda: tf.OPTForCausalLM(OPT))
     graph = pipefit.capture(entry.small(), entry.batch(2), dynamic=entry.dynamic)
     assert pipefit.plan(graph, devices="cpu", dims={"source": (2, 64)}).fits
     with pytest.raises(pipefit.Error, match="64"):

@@ -140,9 +140,7 @@ class _Capture:
         with in_mode(self._module, training):
             program, watch = export(self._module, tensors, varying)
         self._problems += watch.problems
-        self._warnings |= {
-            f"The values tested at {x} are taken to be finite." for x in watch.assumed
-        }
+        self._warnings |= watch.warnings
         if training:
             self._refuse_replaced_state(program, watch.replaced)
         return program

@@ -5,12 +5,15 @@ from __future__ import annotations
 import collections
 import contextlib
 import inspect
+import pickle
+import random
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any
 from unittest import mock
 
+import numpy
 import torch
 from torch import fx, nn
 from torch.overrides import TorchFunctionMode
@@ -40,7 +43,7 @@ class Watch(TorchFunctionMode):
     def __init__(self, paths: Mapping[nn.Module, str]) -> None:
         super().__init__()
         self.problems: list[Problem] = []
-        self.assumed: set[Line] = set()  # Where values were taken to be finite.
+        self.warnings: set[str] = set()
         self.replaced: set[str] = set()  # Tensors that were assigned to, which the export forgets.
         self._paths = paths
         self._branches: collections.Counter[Line] = collections.Counter()
@@ -114,7 +117,9 @@ class Watch(TorchFunctionMode):
 
     def _branch(self, condition: torch.Tensor) -> bool:
         if id(condition) in self._outcomes:
-            self.assumed.add(line_of(users_frame()))
+            self.warnings.add(
+                f"The values tested at {line_of(users_frame())} are taken to be finite."
+            )
             return self._outcomes[id(condition)][1]
         line = self.note("Python branches on a tensor's value. Use torch.where or a mask")
         self._branches[line] += 1
@@ -186,13 +191,37 @@ def without_checkpoints() -> Iterator[None]:
         yield
 
 
-def _tensor_attributes(module: nn.Module) -> dict[str, torch.Tensor]:
+def _attributes(module: nn.Module) -> dict[str, Any]:
     return {
         f"{path}.{name}": value
         for path, layer in module.named_modules()
         for name, value in (vars(layer) | layer._buffers).items()
-        if isinstance(value, torch.Tensor)
+        if isinstance(value, torch.Tensor | int | float)
     }
+
+
+def _generators() -> object:
+    return random.getstate(), pickle.dumps(numpy.random.get_state())
+
+
+@contextlib.contextmanager
+def _noting_changes(module: nn.Module, watch: Watch) -> Iterator[None]:
+    """What the forward pass does outside PyTorch happens once, and the export forgets it."""
+    before, generators = _attributes(module), _generators()
+    yield
+    after = _attributes(module)
+    for name, old in before.items():
+        new = after.get(name)
+        if isinstance(old, torch.Tensor) and new is not old:
+            watch.replaced.add(name)
+        elif isinstance(new, int | float) and new is not old and new != old:
+            watch.warnings.add(
+                f"The forward pass changes {name.removeprefix('model.')} from {old} to {new}. The "
+                "graph does in every step what that one pass did."
+            )
+    if _generators() != generators:
+        what = "the forward pass draws from Python's or NumPy's generator. Draw with torch.rand"
+        watch.problems.append(Problem(Line(), what))
 
 
 @contextlib.contextmanager
@@ -207,12 +236,8 @@ def fixes_for_export(module: nn.Module, watch: Watch) -> Iterator[None]:
         forward = module.forward
 
         def watched(*tensors: torch.Tensor) -> Any:
-            before = _tensor_attributes(module)
-            with watch:
-                loss = forward(*tensors)
-            after = _tensor_attributes(module)
-            watch.replaced = {name for name in before if after.get(name) is not before[name]}
-            return loss
+            with _noting_changes(module, watch), watch:
+                return forward(*tensors)
 
         stack.enter_context(mock.patch.object(module, "forward", watched))
         yield

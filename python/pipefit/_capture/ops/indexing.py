@@ -12,15 +12,15 @@ from ..aliases import replaced
 from ..problems import Unsupported
 from ..sizes import Shape, Size, product
 from ..values import Value, common_shape, with_size
-from .integers import counting_axis, largest_position
+from .integers import counting_axis, range_of
 from .registry import Call, Operand, handles
 
 
 def _require_inside(places: Value, size: Size) -> None:
     """A table of positions limits the length. Beyond its end, the kernels would read zeros."""
-    largest = largest_position(places)
-    if largest is not None and places.sketch.at_example(size - 1 - largest) >= 0:
-        places.sketch.require(Condition.NOT_NEGATIVE, size - 1 - largest)
+    found = range_of(places)
+    if found is not None and places.sketch.at_example(size - 1 - found[1]) >= 0:
+        places.sketch.require(Condition.NOT_NEGATIVE, size - 1 - found[1])
 
 
 @handles("embedding")
@@ -64,8 +64,7 @@ class _Selection:
                 kept[along] = axis
                 continue
             _require_inside(index, size)
-            if largest_position(index) is None:
-                index = (index < 0).where(index + size, index)
+            index = (index < 0).where(index + size, index)
             places = index if places is None else places * size + index
             picked.append(axis)
 

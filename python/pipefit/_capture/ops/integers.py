@@ -25,26 +25,39 @@ def input_behind(value: Value, shifted: bool) -> Value | None:
     return value
 
 
-def largest_position(value: Value) -> Size | None:
-    """A bound on integers that count places in a sequence, and so grow with its length."""
+def _is_mask(value: Value) -> bool:
+    return value.step.op == "input" and value.step.attributes["name"].endswith("attention_mask")
+
+
+def range_of(value: Value) -> tuple[Size, Size] | None:
+    """The least and the most of integers that count places in a sequence, and so grow with it."""
     op = value.step.op
     if op == "iota":
-        return value.shape[0] - 1
+        return 0, value.shape[0] - 1
     if op == "fill":
-        number = int(value.step.attributes["value"])
-        return number if number >= 0 else None
-    if op == "cast" and value.inputs[0].dtype == torch.bool:
-        return 1
-    if op not in (*VIEWS, "cast", "cumsum", "add", "mul"):
+        number = int(value.step.attributes["value"]) if not value.is_float else None
+        return None if number is None else (number, number)
+    if value.dtype == torch.bool or _is_mask(value):
+        return 0, 1
+    if op not in (*VIEWS, "cast", "cumsum", "add", "sub", "mul"):
         return None
     if op == "split" and value.shape != value.inputs[0].shape:
         return None
-    bounds = [bound for each in value.inputs if (bound := largest_position(each)) is not None]
-    if len(bounds) != len(value.inputs):
+    ranges = [found for each in value.inputs if (found := range_of(each)) is not None]
+    if len(ranges) != len(value.inputs):
         return None
-    if op == "cumsum":
-        return product([bounds[0], value.shape[value.step.attributes["axis"]]])
-    return bounds[0] + bounds[1] if op == "add" else product(bounds)
+    (least, most), (other_least, other_most) = ranges[0], ranges[-1]
+    if op == "add":
+        return least + other_least, most + other_most
+    if op == "sub":
+        return least - other_most, most - other_least
+    if op not in ("cumsum", "mul"):
+        return least, most
+    if not all(isinstance(bound, int) and bound >= 0 for bound in (least, other_least)):
+        return None
+    if op == "mul":
+        return least * other_least, most * other_most
+    return least, product([most, value.shape[value.step.attributes["axis"]]])
 
 
 def counting_axis(value: Value) -> int | None:
