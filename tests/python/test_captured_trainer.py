@@ -141,5 +141,5 @@ def test_check_reaches_parameters_that_the_loss_holds_and_compiles_nothing():
 
 
 def test_an_axis_that_was_not_declared_says_how_to_declare_it(captured):
-    with trainer(captured[1], batch=8) as job, pytest.raises(pipefit.Error, match='"x": {1: '):
+    with trainer(captured[1], batch=8) as job, pytest.raises(pipefit.Error, match=r'"x": {1: '):
         job.step((torch.ones(8, 7), BATCH[1]))
