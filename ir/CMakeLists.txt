@@ -54,6 +54,10 @@ pipefit_library(ir
     size_space.cpp
     tensor_type.cpp
     text.cpp
+    training/draft.cpp
+    training/gradients.cpp
+    training/phases.cpp
+    training/tallies.cpp
     training_graph.cpp
     units.cpp
   USES fmt::fmt)

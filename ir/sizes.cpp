@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ir/error.h"
+#include "ir/file/dim_text.h"
 #include "ir/op.h"
 #include "ir/results.h"
 #include "ir/text.h"
@@ -32,12 +33,31 @@ struct Rule {
   }
 };
 
-Rule rule_of(const Condition& condition) {
+// With what is subtracted moved to the other side: "source <= 64" for -source+64 >= 0.
+std::string text_of(const Condition& condition) {
+  std::vector<std::string> added, subtracted;
+  bool only_a_number_is_added = true;
+  for (auto [coefficient, factors] : terms_of(condition.size.text())) {
+    if (coefficient > 0 && !factors.empty()) only_a_number_is_added = false;
+    if (factors.empty() || std::abs(coefficient) != 1) {
+      factors.insert(factors.begin(), std::to_string(std::abs(coefficient)));
+    }
+    (coefficient > 0 ? added : subtracted).push_back(fmt::format("{}", fmt::join(factors, "*")));
+  }
+  const auto side = [](const std::vector<std::string>& terms) {
+    return terms.empty() ? "0" : fmt::format("{}", fmt::join(terms, " + "));
+  };
+  if (only_a_number_is_added) std::swap(added, subtracted);
   const char* relation = condition.kind == Condition::Kind::kZero      ? "=="
                          : condition.kind == Condition::Kind::kNotZero ? "!="
+                         : only_a_number_is_added                      ? "<="
                                                                        : ">=";
+  return fmt::format("{} {} {}", side(added), relation, side(subtracted));
+}
+
+Rule rule_of(const Condition& condition) {
   return {condition.kind, condition.size,
-          fmt::format("the model needs {} {} 0{}", condition.size.text(), relation,
+          fmt::format("the model needs {}{}", text_of(condition),
                       condition.origin.empty() ? "" : " (" + condition.origin + ")")};
 }
 

@@ -45,8 +45,10 @@ ExitStatus eval_command(const JobOptions& options, const RunOptions& run, Format
   const Request request = read_request(options, Intent::kEvaluate, processes);
   const Job& job = request.job();
   std::unique_ptr<Dataset> data;
-  together(processes,
-           [&] { data = open_evaluation_data(run.data, run.data_options, request.model, job); });
+  const KnownClasses known{request.weights.source->class_names(), request.weights.path.empty()};
+  together(processes, [&] {
+    data = open_evaluation_data(run.data, run.data_options, request.model, job, known);
+  });
   require_same(processes, "its job or data",
                fmt::format("{} {} {} {}", job.batch, job.seed, data->size(), data->summary()));
   if (request.weights.path.empty() && processes.rank() == 0) {

@@ -14,16 +14,16 @@ constexpr uint64_t kAugmentationKey = 0xa06;
 }  // namespace
 
 std::unique_ptr<Dataset> open_training_data(const std::string& path, const DataOptions& options,
-                                            const Model& model, const Job& job) {
-  return open_dataset({path, DataUse::kTraining, options, job.seed}, schema_of(model, job));
+                                            const Model& model, const Job& job,
+                                            const KnownClasses& known) {
+  return open_dataset({path, DataUse::kTraining, options, job.seed, known}, schema_of(model, job));
 }
 
 std::unique_ptr<Dataset> open_evaluation_data(const std::string& path, const DataOptions& options,
                                               const Model& model, const Job& job,
-                                              const Dataset* training) {
-  DataRequest request{path, DataUse::kEvaluation, options, job.seed};
-  if (training) request.class_names = training->class_names();
-  return open_dataset(request, schema_of(model, job));
+                                              const KnownClasses& known) {
+  return open_dataset({path, DataUse::kEvaluation, options, job.seed, known},
+                      schema_of(model, job));
 }
 
 Demand demand_of(const Trainer& trainer) {

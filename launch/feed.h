@@ -17,13 +17,13 @@ namespace pipefit {
 // What --data names: a file, a folder or "synthetic". The ranks of a process share one Dataset.
 // Both throw InputError if the model cannot use it.
 std::unique_ptr<Dataset> open_training_data(const std::string& path, const DataOptions& options,
-                                            const Model& model, const Job& job);
+                                            const Model& model, const Job& job,
+                                            const KnownClasses& known = {});
 
-// Of data that has both, this takes the part for evaluation. Classes that go by name get the
-// numbers that they have in `training`.
+// Of data that has both, this takes the part for evaluation.
 std::unique_ptr<Dataset> open_evaluation_data(const std::string& path, const DataOptions& options,
                                               const Model& model, const Job& job,
-                                              const Dataset* training = nullptr);
+                                              const KnownClasses& known = {});
 
 // The part of each batch that is worth reading ahead. The rest is read if it is asked for.
 struct Demand {

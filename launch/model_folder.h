@@ -54,7 +54,7 @@ bool is_present(const std::string& path);  // A broken link is.
 
 std::vector<Weight> state_of(const Model& model);  // All but the constants.
 std::vector<Weight> stored_constants_of(const Model& model);
-WeightsLayout state_layout(const Model& model);
+WeightsLayout state_layout(const Model& model, const std::vector<std::string>& class_names = {});
 
 // The files that will replace a folder's model. Until publish(), it is untouched.
 class PendingFolder {

@@ -12,14 +12,15 @@ namespace fs = std::filesystem;
 
 constexpr Bytes kPieceBytes = kMiB;
 
-WeightsLayout layout_of(const Graph& graph, const std::vector<Weight>& weights) {
+WeightsLayout layout_of(const Graph& graph, const std::vector<Weight>& weights,
+                        std::map<std::string, std::string> metadata = {}) {
   std::vector<SavedTensor> tensors;
   tensors.reserve(weights.size());
   for (const Weight& weight : weights) {
     const Value& value = graph.value(weight.value);
     tensors.push_back({value.name, value.type, weight.aliases});
   }
-  return lay_out_weights(std::move(tensors));
+  return lay_out_weights(std::move(tensors), std::move(metadata));
 }
 
 StoredWeight as_stored(const Graph& graph, const Weight& weight) {
@@ -90,7 +91,9 @@ void protect_foreign_weights(const fs::path& folder) {
 
 }  // namespace
 
-WeightsLayout state_layout(const Model& model) { return layout_of(model.graph, state_of(model)); }
+WeightsLayout state_layout(const Model& model, const std::vector<std::string>& class_names) {
+  return layout_of(model.graph, state_of(model), metadata_of_classes(class_names));
+}
 
 PendingFolder::PendingFolder(std::string folder, const Model& model, const std::string& graph_json,
                              const WeightSource* constants, const WeightsLayout* state)

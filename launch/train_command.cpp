@@ -31,7 +31,7 @@ std::unique_ptr<Dataset> open_eval_data(const Run& run) {
     reject("--eval-data: {} has no evaluation graph, so it can only be trained.", model.name);
   try {
     return open_evaluation_data(options.eval_data, options.data_options, model, run.request.job(),
-                                run.data.get());
+                                {run.data->class_names(), options.data == "synthetic"});
   } catch (const InputError& error) {
     reject("--eval-data: {}", error.what());
   }
@@ -40,7 +40,8 @@ std::unique_ptr<Dataset> open_eval_data(const Run& run) {
 Run open_run(const RunOptions& options, const Request& request) {
   const Job& job = request.job();
   Run run{options, request,
-          open_training_data(options.data, options.data_options, request.model, job)};
+          open_training_data(options.data, options.data_options, request.model, job,
+                             {request.weights.source->class_names()})};
   run.evaluation_data = open_eval_data(run);
   check_run_paths(options, request);
   if (options.data == "synthetic" && !options.steps)
@@ -120,7 +121,7 @@ void train_rank(const Run& run, World& world) {
   const bool reports = world.rank() == rank.reporter();
   const bool saves = !run.options.out.empty();
   const std::string weights_path = weights_path_in(run.options.out);
-  const WeightsLayout layout = state_layout(request.model);
+  const WeightsLayout layout = state_layout(request.model, run.data->class_names());
 
   // A path that cannot be written is found before the first step.
   std::optional<PendingFolder> pending;

@@ -20,6 +20,18 @@ bool keeps_numbers(const Graph& graph, const Node& node) {
   return node.op->name != "sum" && node.op->name != "scale" && is_linear_map(graph, node);
 }
 
+// Whether the value counts truths, and so is 0 or at least 1.
+bool counts_truths(const Graph& graph, ValueId value) {
+  while (graph.value(value).type.dtype != DType::kBool) {
+    if (graph.value(value).producer == kNone) return false;
+    const Node& node = graph.node(graph.value(value).producer);
+    if (node.op->name != "sum" && node.op->name != "cast" && !keeps_numbers(graph, node))
+      return false;
+    value = node.inputs[0];
+  }
+  return true;
+}
+
 std::optional<Denominator> scaled(std::optional<Denominator> x, double factor) {
   if (!x || factor == 0 || !std::isfinite(factor)) return std::nullopt;
   x->scale *= factor;
@@ -64,6 +76,17 @@ std::optional<double> constant_in(const Graph& graph, ValueId value) {
     value = node.inputs[0];
   }
   return std::nullopt;
+}
+
+std::optional<ZeroTest> zero_test_in(const Graph& graph, ValueId condition) {
+  const NodeId producer = graph.value(condition).producer;
+  if (producer == kNone) return std::nullopt;
+  const Node& test = graph.node(producer);
+  const bool positive = test.op->name == "less";
+  if (!positive && test.op->name != "equal") return std::nullopt;
+  const size_t zero = positive || constant_in(graph, test.inputs[0]) ? 0 : 1;
+  if (constant_in(graph, test.inputs[zero]) != 0.0) return std::nullopt;
+  return ZeroTest{test.inputs[1 - zero], positive};
 }
 
 bool is_local(const Flow& flow) { return flow.kind == Flow::Kind::kShared || flow.has_examples(); }
@@ -111,10 +134,27 @@ std::optional<Denominator> Divisors::from_two_inputs(const Node& node, int depth
   return x;
 }
 
+// where(count == 0, 1, count) and where(0 < count, count, 1) are max(count, 1), but only for a
+// count that can be neither negative nor a fraction.
+std::optional<Denominator> Divisors::from_guard(const Node& where, int depth) {
+  const Graph& graph = builder_.graph();
+  const std::optional<ZeroTest> test = zero_test_in(graph, where.inputs[0]);
+  if (!test) return std::nullopt;
+  const ValueId count = where.inputs[test->positive ? 1 : 2];
+  const double least = constant_in(graph, where.inputs[test->positive ? 2 : 1]).value_or(0);
+  if (!(least > 0 && least <= 1) || !counts_truths(graph, count) ||
+      !counts_truths(graph, test->value)) {
+    return std::nullopt;
+  }
+  const std::optional<Denominator> x = find(count, depth), tested = find(test->value, depth);
+  return x && tested && x->divisor == tested->divisor ? at_least(x, least) : std::nullopt;
+}
+
 std::optional<Denominator> Divisors::from_inputs(const Node& node, int depth) {
   const std::string_view op = node.op->name;
   const Attributes& attributes = node.attributes;
   if (op == "size") return from_size(attributes.dim("size"));
+  if (op == "where") return from_guard(node, depth);
   if (op == "add" || op == "sub" || op == "mul" || op == "div" || op == "maximum") {
     return from_two_inputs(node, depth);
   }

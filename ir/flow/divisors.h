@@ -33,6 +33,14 @@ struct Denominator {
 // The number that all elements of a value are, if the graph says.
 std::optional<double> constant_in(const Graph& graph, ValueId value);
 
+// `0 < value` if it is `positive`, and else `value == 0`.
+struct ZeroTest {
+  ValueId value = kNone;
+  bool positive = false;
+};
+
+std::optional<ZeroTest> zero_test_in(const Graph& graph, ValueId condition);
+
 // Whether each piece of the batch can compute its part of the value, as it is, by itself.
 bool is_local(const Flow& flow);
 
@@ -52,6 +60,7 @@ class Divisors {
  private:
   std::optional<Denominator> from_inputs(const Node& node, int depth);
   std::optional<Denominator> from_two_inputs(const Node& node, int depth);
+  std::optional<Denominator> from_guard(const Node& where, int depth);
   std::optional<Denominator> from_size(const Dim& size);
 
   Builder& builder_;

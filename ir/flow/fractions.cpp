@@ -184,16 +184,13 @@ class Expander {
 
   // where(0 < count, mean, 0) and where(count == 0, 0, mean): a term with no divisor is nothing.
   Attempt guarded_mean(const Node& node) {
-    const NodeId producer = graph_.value(node.inputs[0]).producer;
-    if (producer == kNone) return std::nullopt;
-    const Node& test = graph_.node(producer);
-    const bool positive = test.op->name == "less";
-    if (!positive && test.op->name != "equal") return std::nullopt;
-    const size_t zero = positive || constant_in(graph_, test.inputs[0]) ? 0 : 1;
-    const std::optional<Denominator> tested = divisors_.find(test.inputs[1 - zero]);
+    const std::optional<ZeroTest> test = zero_test_in(graph_, node.inputs[0]);
+    if (!test) return std::nullopt;
+    const bool positive = test->positive;
+    const std::optional<Denominator> tested = divisors_.find(test->value);
     Attempt mean = fractions_of(node.inputs[positive ? 1 : 2]);
-    if (constant_in(graph_, test.inputs[zero]) != 0.0 || !tested || !mean || tested->factor ||
-        tested->scale < 0 || constant_in(graph_, node.inputs[positive ? 2 : 1]) != 0.0) {
+    if (!tested || !mean || tested->factor || tested->scale < 0 ||
+        constant_in(graph_, node.inputs[positive ? 2 : 1]) != 0.0) {
       return std::nullopt;
     }
     for (Fraction& part : *mean) {
@@ -201,6 +198,27 @@ class Expander {
       if (positive) part.divisor.least = std::max(part.divisor.least, 0.0);
     }
     return mean;
+  }
+
+  // Pieces with different sizes for each example have no common axis of examples once they are
+  // joined. But the sum along that axis is the sum of their sums.
+  Attempt sum_of_pieces(const Node& sum) {
+    const NodeId producer = graph_.value(sum.inputs[0]).producer;
+    if (producer == kNone || graph_.node(producer).op->name != "concat") return std::nullopt;
+    const Node& concat = graph_.node(producer);
+    const int64_t axis = concat.attributes.integer("axis");
+    if (axis < sum.attributes.integer("begin") || axis >= sum.attributes.integer("end")) {
+      return std::nullopt;
+    }
+    Attempt all = Fractions();
+    for (const ValueId piece : concat.inputs) all = plus(all, mapped(sum, fractions_of(piece), 0));
+    return all;
+  }
+
+  Attempt mapped(const Node& linear_map, Attempt fractions, size_t output) {
+    if (!fractions) return fractions;
+    for (Fraction& part : *fractions) part.numerator = again(linear_map, {part.numerator}, output);
+    return fractions;
   }
 
   Attempt through(const Node& node, ValueId output) {
@@ -228,12 +246,9 @@ class Expander {
     if (op == "where") {
       return is_local(flow_.of(node.inputs[0])) ? side_by_side(node, 1) : guarded_mean(node);
     }
-    Attempt fractions = is_linear_map(graph_, node) ? input(0) : Attempt();
-    if (!fractions) return fractions;
-    for (Fraction& part : *fractions) {
-      part.numerator = again(node, {part.numerator}, output - node.outputs[0]);
-    }
-    return fractions;
+    if (op == "sum" && !input(0)) return sum_of_pieces(node);
+    return is_linear_map(graph_, node) ? mapped(node, input(0), output - node.outputs[0])
+                                       : Attempt();
   }
 
   Builder& builder_;

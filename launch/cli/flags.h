@@ -36,11 +36,10 @@ class Flags {
 
   void repeated(const char* name, const char* kind, std::vector<std::string>& target,
                 const char* help) const {
-    app_.add_option(name, target, help)
-        ->type_name(kind)
-        ->group(group_)
-        ->allow_extra_args(false)
-        ->take_all();
+    // One at a time, since CLI11 would take "[ab]*[12]" for a list in brackets.
+    add(name, kind, help, [&target](const std::string& value) {
+      target.push_back(value);
+    })->trigger_on_parse();
   }
 
   template <class Target>

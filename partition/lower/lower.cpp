@@ -1,6 +1,7 @@
 #include "partition/lower/lower.h"
 
 #include <algorithm>
+#include <set>
 
 #include "partition/cost.h"
 #include "partition/lower/arena.h"
@@ -29,16 +30,38 @@ std::vector<NamedBytes> largest_tensors(const Program& program, const Optimizer&
   return tensors;
 }
 
+// A module's own nodes, such as the sum of a skip, lie between its layers. It would mislead as the
+// end of a stage if some of those layers are on another.
+void name_layers(const Pipeline& pipeline, StageId stage, StageSummary& summary) {
+  std::vector<std::string_view> own;
+  std::set<std::string_view> elsewhere;
+  for (StageId other = 0; other < std::ssize(pipeline.passes); ++other) {
+    for (const NodeId id : pipeline.passes[other][kForwardPass]) {
+      const std::string& path = pipeline.problem.training.graph.node(id).path;
+      if (path.empty() || pipeline.problem.chain.rebuilt[id]) continue;
+      if (other == stage) {
+        own.push_back(path);
+      } else {
+        elsewhere.insert(path);
+      }
+    }
+  }
+  const auto is_divided = [&](std::string_view path) {
+    const std::string inside = std::string(path) + '.';
+    const auto next = elsewhere.lower_bound(inside);
+    return next != elsewhere.end() && next->starts_with(inside);
+  };
+  if (!std::ranges::all_of(own, is_divided)) std::erase_if(own, is_divided);
+  if (own.empty()) return;
+  summary.first_layer = own.front();
+  summary.last_layer = own.back();
+}
+
 StageSummary summarise(const Pipeline& pipeline, const Program& program, const StageDevice& device,
                        Peak peak) {
   StageSummary summary{
       .usable = device.usable, .workspace = device.workspace, .live_peak = peak.bytes};
-  for (const NodeId id : pipeline.passes[program.stage][kForwardPass]) {
-    if (pipeline.problem.chain.rebuilt[id]) continue;
-    const std::string& path = pipeline.problem.training.graph.node(id).path;
-    if (summary.first_layer.empty()) summary.first_layer = path;
-    if (!path.empty()) summary.last_layer = path;
-  }
+  name_layers(pipeline, program.stage, summary);
   for (const Buffer& buffer : program.buffers) {
     if (buffer.purpose == Purpose::kWeights) summary.weights += buffer.size;
     if (buffer.purpose == Purpose::kGradients) summary.gradients += buffer.size;

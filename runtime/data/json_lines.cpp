@@ -1,7 +1,10 @@
 #include "runtime/data/json_lines.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <deque>
+#include <mutex>
 
 #include "ir/error.h"
 #include "ir/text.h"
@@ -13,6 +16,7 @@ namespace pipefit {
 namespace {
 
 constexpr size_t kOpenFiles = 8;  // Any others are opened for each read, to spare descriptors.
+constexpr size_t kKeysShown = 4;
 constexpr Bytes kScanBytes = kMiB;
 constexpr Bytes kSampleBytes = 64 * kKiB;
 constexpr Bytes kLongestLine = 256 * kMiB;
@@ -58,9 +62,9 @@ class JsonLines : public Dataset {
       bytes_ += part.size;
     }
     if (starts_.empty()) reject("the data '{}' is empty: it has no records", paths.front());
-    in_parallel(records_to_check, kRecordsForAThread, [this](int64_t first, int64_t end) {
-      for (int64_t example = first; example < end; ++example) sizes_of(example);
-    });
+    check_records(records_to_check);
+    with_line(0, [&](std::string_view line) { ignored_ = ignored_lists(line, schema()); });
+    ignored_.resize(std::min(ignored_.size(), kKeysShown));
   }
 
   int64_t size() const override { return std::ssize(starts_); }
@@ -73,8 +77,11 @@ class JsonLines : public Dataset {
   }
 
   std::string summary() const override {
-    return fmt::format("{} of JSON Lines in {}, {}", format_bytes(bytes_),
-                       counted(std::ssize(parts_), "file"), counted(size(), "example"));
+    return fmt::format("{} of JSON Lines in {}, {}{}", format_bytes(bytes_),
+                       counted(std::ssize(parts_), "file"), counted(size(), "example"),
+                       ignored_.empty() ? ""
+                                        : fmt::format(" (the model has no input '{}')",
+                                                      fmt::join(ignored_, "' or '")));
   }
 
  private:
@@ -114,6 +121,26 @@ class JsonLines : public Dataset {
     }
   }
 
+  // Of those that are too long it names the longest, so that the --dim it advises holds the others.
+  void check_records(int64_t count) const {
+    std::mutex mutex;
+    std::pair<int64_t, int64_t> longest;  // Its size, and minus its number, so that the first wins.
+    in_parallel(count, kRecordsForAThread, [&](int64_t first, int64_t end) {
+      for (int64_t example = first; example < end; ++example) {
+        with_line(example, [&](std::string_view line) {
+          Record record = parse_record(line, schema());
+          try {
+            complete_record(record, schema());
+          } catch (const TooLong& error) {
+            const std::scoped_lock lock(mutex);
+            longest = std::max(longest, {error.size, -example});
+          }
+        });
+      }
+    });
+    if (longest.first > 0) sizes_of(-longest.second);
+  }
+
   Bindings sizes_of(int64_t example) const {
     Bindings sizes;
     with_record(example, [&](const Record& /*record*/, const Bindings& needed) { sizes = needed; });
@@ -121,16 +148,22 @@ class JsonLines : public Dataset {
   }
 
   void with_record(int64_t example, const auto& use) const {
+    with_line(example, [&](std::string_view line) {
+      Record record = parse_record(line, schema());
+      const Bindings needed = complete_record(record, schema());
+      use(record, needed);
+    });
+  }
+
+  // Adds the place to an InputError.
+  void with_line(int64_t example, const auto& use) const {
     const Bytes start = starts_.at(example);
     const auto next = std::ranges::upper_bound(parts_, example, {}, &Part::first);
     const Part& part = *(next - 1);
     const bool is_last = example + 1 == (next == parts_.end() ? size() : next->first);
     const std::string text = part.text(start, is_last ? part.size : starts_[example + 1]);
     try {
-      Record record = parse_record(
-          std::string_view(text).substr(0, text.find_last_not_of(kBlank) + 1), schema());
-      const Bindings needed = complete_record(record, schema());
-      use(record, needed);
+      use(std::string_view(text).substr(0, text.find_last_not_of(kBlank) + 1));
     } catch (const InputError& error) {
       reject("{}, line {}: {}", part.path, part.line_at(start), error.what());
     }
@@ -139,6 +172,7 @@ class JsonLines : public Dataset {
   std::deque<Part> parts_;
   std::deque<Bytes> starts_;  // Of each record, in its part.
   Bytes bytes_ = 0;
+  std::vector<std::string> ignored_;  // Of the first record, where a misspelt input would show.
 };
 
 }  // namespace

@@ -27,6 +27,8 @@ class RecordBuilder {
 
   Record take() { return std::move(record_); }
 
+  const std::vector<std::string>& ignored_lists() const { return ignored_lists_; }
+
   bool null() {
     if (depth_ != 1 || !open_.empty()) return other("null");
     return true;
@@ -59,11 +61,13 @@ class RecordBuilder {
         field_ = index;
       }
     }
+    if (!field_) ignored_key_ = name;
     return true;
   }
 
   bool start_array(size_t /*size*/) {
     if (depth_++ == 0) field_ = first_own_field(schema_);
+    if (!field_ && depth_ == 2) ignored_lists_.push_back(ignored_key_);
     if (!field_) return true;
     Item& item = enter();
     if (open_.size() == item.shape.size()) {
@@ -132,6 +136,8 @@ class RecordBuilder {
   int64_t depth_ = 0;
   std::optional<size_t> field_;  // None within a key that is ignored.
   Extents open_;                 // The values so far in each of the field's open lists.
+  std::string ignored_key_;
+  std::vector<std::string> ignored_lists_;
 };
 
 }  // namespace
@@ -140,6 +146,12 @@ Record parse_record(std::string_view line, const Schema& schema) {
   RecordBuilder builder(schema);
   nlohmann::json::sax_parse(line.data(), line.data() + line.size(), &builder);
   return builder.take();
+}
+
+std::vector<std::string> ignored_lists(std::string_view line, const Schema& schema) {
+  RecordBuilder builder(schema);
+  nlohmann::json::sax_parse(line.data(), line.data() + line.size(), &builder);
+  return builder.ignored_lists();
 }
 
 }  // namespace pipefit

@@ -11,4 +11,7 @@ namespace pipefit {
 // which the caller adds the place.
 Record parse_record(std::string_view line, const Schema& schema);
 
+// The keys of a line that parse_record ignores, although they have lists.
+std::vector<std::string> ignored_lists(std::string_view line, const Schema& schema);
+
 }  // namespace pipefit

@@ -12,7 +12,7 @@ struct DataRequest {
   DataUse use = DataUse::kTraining;
   DataOptions options;
   int64_t seed = 0;
-  std::vector<std::string> class_names;  // Of the training data, when this is for its evaluation.
+  KnownClasses known;
 };
 
 // Finds out what kind of data it is. Throws InputError if it cannot give what the schema asks.

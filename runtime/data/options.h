@@ -25,4 +25,10 @@ struct DataOptions {
   bool operator==(const DataOptions&) const = default;
 };
 
+// What a model has learnt of classes that go by name.
+struct KnownClasses {
+  std::vector<std::string> names;  // By label. Empty if they are not known.
+  bool untrained = false;          // Then any numbering will do.
+};
+
 }  // namespace pipefit

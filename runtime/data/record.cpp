@@ -120,8 +120,11 @@ void require_items(const Record& record, const Schema& schema) {
     if (!record[index] && field.needed && !would_follow) missing.push_back(field.name);
   }
   if (missing.empty()) return;
-  reject("it has no '{}'. The model's inputs are ({}); text must be turned into ids first.",
-         fmt::join(missing, "' and no '"), schema.text());
+  const auto takes_ids = [](const Field& field) { return field.name.ends_with("_ids"); };
+  reject(
+      "it has no '{}'. The model's inputs are ({}){}.", fmt::join(missing, "' and no '"),
+      schema.text(),
+      std::ranges::any_of(schema.fields, takes_ids) ? "; text must be turned into ids first" : "");
 }
 
 void check_fixed_axis(const Field& field, const Item& item, size_t axis, const Schema& schema) {
@@ -144,9 +147,12 @@ int64_t size_needed(const Field& field, const Item& item, size_t axis, const std
       size > limit ? fmt::format("Shorten it: the model takes at most {}", limit)
       : is_image   ? fmt::format("Give --dim {}={}", name, size)
                    : fmt::format("Shorten it, or give --dim {}={}..{}", name, range.least, size);
-  reject("'{}' needs {}={}, but this job covers {} {}. {}.", field.name, name, size,
-         size > range.most ? "up to" : "no less than", size > range.most ? range.most : range.least,
-         advice);
+  const std::string message =
+      fmt::format("'{}' needs {}={}, but this job covers {} {}. {}.", field.name, name, size,
+                  size > range.most ? "up to" : "no less than",
+                  size > range.most ? range.most : range.least, advice);
+  if (size > range.most) throw TooLong(message, size);
+  throw InputError(message);
 }
 
 Bindings sizes_needed(const Record& record, const Schema& schema) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "ir/error.h"
 #include "runtime/data/dataset.h"
 
 namespace pipefit {
@@ -22,6 +23,13 @@ struct Item {
 };
 
 using Record = std::vector<std::optional<Item>>;  // By field.
+
+// An example needs a larger size than the job covers.
+struct TooLong : InputError {
+  TooLong(const std::string& message, int64_t needed) : InputError(message), size(needed) {}
+
+  int64_t size;
+};
 
 // What data may call the field instead, or nothing.
 std::string_view other_name(const Field& field, const Schema& schema);

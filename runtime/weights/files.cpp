@@ -150,6 +150,10 @@ std::vector<std::string> WeightFiles::paths() const {
   return result;
 }
 
+std::vector<std::string> WeightFiles::class_names() const {
+  return files_.empty() ? std::vector<std::string>() : files_.front().class_names();
+}
+
 std::string WeightFiles::account() const {
   std::string text;
   for (const auto& [name, place] : places_) {

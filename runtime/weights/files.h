@@ -24,6 +24,9 @@ class WeightFiles : public WeightSource {
 
   std::vector<std::string> paths() const;
 
+  // By label, if the weights were trained on classes with names.
+  std::vector<std::string> class_names() const;
+
   // The same on two hosts if their files hold the same tensors in the same places.
   std::string account() const;
 

@@ -85,4 +85,13 @@ WeightsLayout lay_out_weights(std::vector<SavedTensor> tensors,
   return layout;
 }
 
+std::map<std::string, std::string> metadata_of_classes(const std::vector<std::string>& names) {
+  if (names.empty()) return {};
+  try {
+    return {{kClassNamesKey, nlohmann::json(names).dump()}};
+  } catch (const nlohmann::json::type_error&) {
+    return {};
+  }
+}
+
 }  // namespace pipefit

@@ -14,6 +14,9 @@ inline constexpr Bytes kLargestHeader = 100'000'000;  // What safetensors' reade
 // In a file's metadata, under "pipefit_format".
 inline constexpr int kWeightsFormatVersion = 1;
 
+// In the metadata: the names of a classifier's classes by label, as a JSON list.
+inline constexpr const char* kClassNamesKey = "pipefit_classes";
+
 struct SavedTensor {
   std::string name;
   TensorType type;                   // Of a fixed size.
@@ -36,5 +39,8 @@ struct WeightsLayout {
 // trace of the plan. Aliases go into the metadata as safetensors.torch.save_model puts them there.
 WeightsLayout lay_out_weights(std::vector<SavedTensor> tensors,
                               std::map<std::string, std::string> metadata = {});
+
+// Empty if there are no names, or if one is not UTF-8, which the format cannot hold.
+std::map<std::string, std::string> metadata_of_classes(const std::vector<std::string>& names);
 
 }  // namespace pipefit

@@ -39,15 +39,15 @@ std::string read_text(const File& file, Bytes offset, Bytes size) {
   return text;
 }
 
-// Null unless it is a JSON object. A parsed part takes some 50 times the memory of its one
+// Null unless it is JSON. A parsed part takes some 50 times the memory of its one
 // character, so their number has a limit of its own.
-Json parse_object(const std::string& text) {
+Json parse_json(const std::string& text) {
   const auto starts_part = [](char letter) {
     return letter == '[' || letter == '{' || letter == ',';
   };
   if (std::ranges::count_if(text, starts_part) > kMostJsonParts) return {};
   Json json = Json::parse(text, nullptr, false);
-  return json.is_object() ? std::move(json) : Json();
+  return json.is_discarded() ? Json() : std::move(json);
 }
 
 [[noreturn]] void reject_cut_short(const File& file) {
@@ -129,20 +129,33 @@ FileTensor parse_tensor(const File& file, const std::string& name, const Json& e
   return tensor;
 }
 
+std::vector<std::string> parse_class_names(const File& file, const Json& metadata) {
+  const auto text = metadata.find(kClassNamesKey);
+  if (text == metadata.end()) return {};
+  const Json names = text->is_string() ? parse_json(text->get<std::string>()) : Json();
+  if (!names.is_array() || !std::ranges::all_of(names, &Json::is_string)) {
+    reject("'{}' is damaged: its {} is not a list of names in JSON.", file.path(), kClassNamesKey);
+  }
+  return names.get<std::vector<std::string>>();
+}
+
 }  // namespace
 
 std::string FileTensor::text() const { return fmt::format("{}{}", code, shape); }
 
 SafetensorsReader::SafetensorsReader(const std::string& path) : file_(open_file(path)) {
   const std::string text = read_header(file_);
-  const Json header = parse_object(text);
-  if (header.is_null())
+  const Json header = parse_json(text);
+  if (!header.is_object())
     reject("'{}' is damaged: its header is not a list of tensors in JSON.", path);
   const Bytes data_start = kLengthBytes + std::ssize(text);
   const Bytes data_size = file_.size() - data_start;
   for (const auto& [name, entry] : header.items()) {
-    if (name == kMetadataKey) continue;
-    tensors_.emplace(name, parse_tensor(file_, name, entry, data_start, data_size));
+    if (name == kMetadataKey) {
+      class_names_ = parse_class_names(file_, entry);
+    } else {
+      tensors_.emplace(name, parse_tensor(file_, name, entry, data_start, data_size));
+    }
   }
 }
 
@@ -182,7 +195,7 @@ void SafetensorsReader::read(const FileTensor& tensor, int64_t first, DType dtyp
 std::map<std::string, std::string> read_shard_index(const std::string& path) {
   const File file = open_file(path);
   const Json index =
-      file.size() > kLargestHeader ? Json() : parse_object(read_text(file, 0, file.size()));
+      file.size() > kLargestHeader ? Json() : parse_json(read_text(file, 0, file.size()));
   const auto map = index.find("weight_map");
   if (map == index.end() || !map->is_object()) {
     reject("'{}' is not an index of safetensors files: it has no weight_map in JSON.", path);

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ir/tensor_type.h"
 #include "runtime/data/file.h"
@@ -33,7 +34,8 @@ class SafetensorsReader {
 
   const std::string& path() const { return file_.path(); }
   const std::map<std::string, FileTensor, std::less<>>& tensors() const { return tensors_; }
-  const FileTensor* find(std::string_view name) const;  // Or null.
+  const FileTensor* find(std::string_view name) const;                          // Or null.
+  const std::vector<std::string>& class_names() const { return class_names_; }  // Or none.
 
   // Fills `out` with the tensor's elements from number `first` on, converted to `dtype` as by
   // convert(). Several threads may read at once. Throws InputError if the tensor is kUnreadable.
@@ -42,6 +44,7 @@ class SafetensorsReader {
  private:
   File file_;
   std::map<std::string, FileTensor, std::less<>> tensors_;
+  std::vector<std::string> class_names_;
 };
 
 // What a Hugging Face model.safetensors.index.json says: for each tensor, the path of its file,

@@ -95,6 +95,31 @@ TEST_F(Loss, GuardedCountsSplit) {
   EXPECT_EQ(terms(error / at_least(-count + 100.0, 99)), 0);
 }
 
+TEST_F(Loss, OneInPlaceOfACountOfZeroSplitsIfItCountsTruths) {
+  const Tensor zero = constant_like(count, 0), one = constant_like(count, 1);
+  const auto labels_below = [&](double bound) {
+    return cast(sum_all(cast(less(labels, constant_like(labels, bound)), DType::kInt64)),
+                DType::kFloat64);
+  };
+  const Tensor some = labels_below(2), none = labels_below(-1000);
+  for (const Tensor n : {some, none}) {
+    EXPECT_EQ(terms(error / where(equal(n, zero), one, n)), 1);
+    EXPECT_EQ(terms(error / where(less(zero, n), n, one * 0.5)), 1);
+  }
+  EXPECT_EQ(terms(error / where(equal(none, zero), one, some)), 0);
+  EXPECT_EQ(terms(error / where(equal(some, zero), one * 1000.0, some)), 0);
+  const Tensor fraction = sum_all(mask * 0.001);
+  EXPECT_EQ(terms(error / where(equal(fraction, zero), one, fraction)), 0);
+}
+
+TEST_F(Loss, TheMeanOfFlatPiecesOfDifferentSizesSplits) {
+  const Tensor flat =
+      concat({reshape(errors, {batch * length}), reshape(rows, {batch * kWidth})}, 0);
+  EXPECT_EQ(terms(mean(flat)), 1);
+  EXPECT_EQ(terms(sum_all(flat) / count), 1);
+  EXPECT_EQ(terms(mean(cumsum(flat, 0))), 0);
+}
+
 TEST_F(Loss, CountsAndSumsGetTheTypeOfTheWeights) {
   const Tensor integer = sum_all(cast(less(labels, constant_like(labels, 2)), DType::kInt64));
   EXPECT_EQ(terms(error / cast(integer + constant_like(integer, 1), DType::kFloat64)), 1);

@@ -84,6 +84,13 @@ TEST_F(Sizes, ConditionsAreAboutEachBatch) {
   EXPECT_THAT(verdict({}, 1), AllOf(HasSubstr("has 1 example"), HasSubstr("works is 2")));
 }
 
+TEST_F(Sizes, AConditionReadsAsAPersonWouldWriteIt) {
+  model.conditions = {{Condition::Kind::kNotNegative, 40 - width}};
+  EXPECT_THAT(verdict({}), HasSubstr("needs width <= 40."));
+  model.conditions = {{Condition::Kind::kNotNegative, height * 2 - width - 30}};
+  EXPECT_THAT(verdict({}), HasSubstr("needs 2*height >= width + 30."));
+}
+
 TEST_F(Sizes, AJobThatCannotRunIsRefusedAtOnce) {
   job.ranges["height"].listed = {2, 32};
   EXPECT_THAT(verdict({}), HasSubstr("the job has height 2"));

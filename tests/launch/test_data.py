@@ -1,6 +1,7 @@
 """The command reads data as Pillow and torchvision do, whatever the plan."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -73,6 +74,23 @@ def test_augmentation_does_not_depend_on_the_plan(images, tmp_path):
     split = train(tmp_path, *job, "--devices", "4xcpu", "--stages", 2, "--replicas", 2)
     assert column(split, "grad_norm") == pytest.approx(alone, rel=1e-4)
     assert plain != pytest.approx(alone, rel=1e-3)
+
+
+def test_the_weights_keep_the_names_of_their_classes(images, tmp_path):
+    some, first, second = tmp_path / "some", tmp_path / "first", tmp_path / "second"
+    shutil.copytree(images / "b", some / "b")
+    train(first, LENET, *ONE, "--data", images)
+    train(second, LENET, *ONE, "--data", some, "--weights", first)
+
+    job = ["eval", LENET, *ONE, "--data", some, "--weights", second, "--json"]
+    result = pipefit(*job).stdout
+    assert result == pipefit(*job, "--classes", images).stdout
+    assert result != pipefit(*job, "--classes", some).stdout
+
+    (some / "b").rename(some / "é")
+    assert "(C, a, b)" in the_error(pipefit(*job, status=2).stderr)
+    train(second, LENET, *ONE, "--data", some, "--weights", first)
+    assert pipefit(*job).stdout == pipefit(*job, "--classes", some).stdout
 
 
 def test_padding_does_not_change_the_loss(tmp_path):

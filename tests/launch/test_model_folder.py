@@ -150,6 +150,7 @@ def test_each_rank_reads_only_its_own_weights(tmp_path):
     [
         (["body.layers"], [TABLE]),
         (["head", "*.[01].weight"], SQUARES[2:]),
+        (["[b]ody.layers.[01]"], [TABLE, *SQUARES[2:]]),
         (["body.layers.3.", TABLE], SQUARES[:3]),
     ],
 )

@@ -85,6 +85,23 @@ TEST_F(Captured, AMaskIsRebuiltByEachStageAndNeverSent) {
   }
 }
 
+TEST_F(Captured, AStageIsNotNamedForAModuleThatOtherStagesShare) {
+  Tensor y = x;
+  {
+    const auto module = builder.layer("body");
+    for (const Tensor& weight : weights) {
+      y = tanh(y);
+      const auto layer = builder.layer(weight.value().name);
+      y = linear(y, weight);
+    }
+  }
+  model.loss = {{sum_all(y).id()}};
+  for (const StageSummary& stage : plan().stages) {
+    EXPECT_THAT(stage.first_layer, testing::StartsWith("body.w"));
+    EXPECT_NE(stage.last_layer, "body");
+  }
+}
+
 TEST_F(Captured, FrozenStagesKeepNothingAndGetNoGradients) {
   for (int i = 0; i + 1 < kLayers; ++i) model.weights[i].trainable = false;
   const Plan frozen = plan();

@@ -58,6 +58,9 @@ Names listed_classes(const std::string& path) {
   if (kind == PathKind::kFolder) return entries_of(folder_for(DataUse::kTraining, path)).folders;
   if (kind != PathKind::kFile) reject("--classes '{}' is neither a folder nor a file.", path);
   std::string text = leading_bytes(path, kLongestClassList);
+  if (text.find('\0') != std::string::npos) {
+    reject("--classes '{}' is not text in UTF-8. If it is UTF-16, save it as UTF-8.", path);
+  }
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   std::ranges::replace(text, '\r', '\n');
   Names names = split_text(text, '\n');
@@ -66,25 +69,52 @@ Names listed_classes(const std::string& path) {
   return names;
 }
 
-// Evaluation may lack a class, so it takes the training data's if there is any way to know them.
-Names classes_for(const std::string& folder, const DataRequest& request) {
-  if (!request.options.classes.empty()) return listed_classes(request.options.classes);
-  if (!request.class_names.empty()) return request.class_names;
-  if (request.use == DataUse::kEvaluation && split_named(name_of_path(folder)) != Split::kUnnamed) {
-    const std::string parent = folder_of(folder);
-    for (const std::string& name : entries_of(parent).folders) {
-      if (split_named(name) != Split::kTrain) continue;
-      Names names = entries_of(path_in(parent, name)).folders;
-      if (!names.empty()) return names;
-    }
-  }
-  return entries_of(folder).folders;
-}
-
 std::string some_of(const Names& names) {
   constexpr size_t kShown = 12;
   return fmt::format("{}{}", fmt::join(names | std::views::take(kShown), ", "),
                      names.size() > kShown ? ", ..." : "");
+}
+
+// Empty unless `folder` is a split with a training split beside it.
+Names classes_beside(const std::string& folder) {
+  if (split_named(name_of_path(folder)) == Split::kUnnamed) return {};
+  const std::string parent = folder_of(folder);
+  for (const std::string& name : entries_of(parent).folders) {
+    if (split_named(name) != Split::kTrain) continue;
+    if (Names names = entries_of(path_in(parent, name)).folders; !names.empty()) return names;
+  }
+  return {};
+}
+
+// A folder may lack a class, and then its own order gives the later ones the wrong numbers.
+// `outputs` is the model's count of classes, or 0 if it does not say.
+Names classes_for(const std::string& folder, const DataRequest& request, int64_t outputs) {
+  if (const std::string& path = request.options.classes; !path.empty()) {
+    Names names = listed_classes(path);
+    if (outputs > 0 && std::ssize(names) > outputs) {
+      reject("--classes '{}' has {} names ({}), but the model has {}.", path, names.size(),
+             some_of(names), counted(outputs, "class", "classes"));
+    }
+    return names;
+  }
+  const Names& known = request.known.names;
+  Names own = entries_of(folder).folders;
+  if (request.use == DataUse::kTraining) {
+    const auto is_known = [&](const std::string& name) {
+      return std::ranges::count(known, name) > 0;
+    };
+    return std::ranges::all_of(own, is_known) ? known : own;
+  }
+  if (!known.empty()) return known;
+  if (Names beside = classes_beside(folder); !beside.empty()) return beside;
+  if (!own.empty() && std::ssize(own) < outputs && !request.known.untrained) {
+    reject(
+        "'{}' has {} ({}), but the model has {}, and nothing says which of them these are. Give "
+        "--classes with the folder that it was trained on, or a file with the name of each class "
+        "on a line, in the model's order.",
+        folder, counted(std::ssize(own), "class", "classes"), some_of(own), outputs);
+  }
+  return own;
 }
 
 class ImageFolders : public LabelledImages {
@@ -95,7 +125,8 @@ class ImageFolders : public LabelledImages {
     fit_model();
     const std::string folder = folder_for(request.use, root);
     if (folder != root) split_ = name_of_path(folder);
-    classes_ = classes_for(folder, request);
+    classes_ = classes_for(folder, request, label_field().classes);
+    renumbers_ = !request.known.names.empty() && classes_ != request.known.names;
     const Entries entries = entries_of(folder);
     skipped_ = std::ssize(entries.files);
     for (const std::string& name : entries.folders) add_class(folder, name);
@@ -120,6 +151,7 @@ class ImageFolders : public LabelledImages {
     if (label_field().classes > std::ssize(classes_)) {
       text += fmt::format(", the first of the model's {}", format_count(label_field().classes));
     }
+    if (renumbers_) text += ", which are not those that the weights were trained on";
     if (skipped_ > 0) {
       text += fmt::format(" ({} skipped as not JPEG or PNG, or in no class)",
                           counted(skipped_, "file"));
@@ -134,8 +166,16 @@ class ImageFolders : public LabelledImages {
     if (files.empty()) return;
     const auto found = std::ranges::find(classes_, name);
     if (found == classes_.end()) {
-      reject("'{}' has the class '{}', which is not among those of training ({}).", folder, name,
-             some_of(classes_));
+      reject(
+          "'{}' has the class '{}', which is not among the model's ({}). Rename or remove that "
+          "folder, or name the model's classes with --classes.",
+          folder, name, some_of(classes_));
+    }
+    if (std::ranges::count(classes_, name) > 1) {
+      reject(
+          "the model's classes have '{}' twice, so that folder's label is not known. Give "
+          "--classes a file in which each has a name of its own.",
+          name);
     }
     std::ranges::move(files, std::back_inserter(paths_));
     labels_.resize(paths_.size(), static_cast<int>(found - classes_.begin()));
@@ -148,6 +188,7 @@ class ImageFolders : public LabelledImages {
   Names classes_, paths_;
   std::vector<int> labels_;
   int64_t skipped_ = 0;
+  bool renumbers_ = false;
 };
 
 }  // namespace

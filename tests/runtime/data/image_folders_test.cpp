@@ -175,7 +175,7 @@ TEST_F(ImageFolders, EvaluationGetsTheClassNumbersOfTraining) {
   for (const DataRequest& request : std::vector<DataRequest>{
            {folder / "set", use},
            {folder / "set/val/", use},
-           {folder / "other", use, {}, 0, training->class_names()},
+           {folder / "other", use, {}, 0, {training->class_names()}},
            {folder / "other", use, {.classes = folder / "set"}},
            {folder / "other", use, {.classes = put("names", "\xef\xbb\xbfowl\r\ndog\r\n")}}}) {
     EXPECT_THAT(contents(*open_dataset(request, schema)), ElementsAre(Pixels{3, 1}));
@@ -183,6 +183,21 @@ TEST_F(ImageFolders, EvaluationGetsTheClassNumbersOfTraining) {
   put("set/val/emu/1.png", dot(5));
   EXPECT_THAT([&] { open_dataset({folder / "set", use}, schema); },
               throws_with("'emu'", "cat, dog"));
+}
+
+TEST_F(ImageFolders, ANumberingThatCannotBeKnownIsRefused) {
+  put("some/dog/1.png", dot(3));
+  const auto open = [&](const DataOptions& options, const KnownClasses& known = {}) {
+    return contents(*open_dataset({folder / "some", DataUse::kEvaluation, options, 0, known},
+                                  classifier({1, 2, 2}, 2)));
+  };
+  EXPECT_THAT([&] { open({}); }, throws_with("1 class (dog)", "--classes"));
+  EXPECT_THAT(open({}, {.untrained = true}), ElementsAre(Pixels{3, 0}));
+  EXPECT_THAT([&] { open({.classes = put("twice", "dog\ndog\n")}); }, throws_with("'dog' twice"));
+  EXPECT_THAT([&] { open({.classes = put("titled", "name\ndog\ncat\n")}); },
+              throws_with("3 names"));
+  EXPECT_THAT([&] { open({.classes = put("wide", std::string("d\0o\0g\0", 6))}); },
+              throws_with("UTF-16"));
 }
 
 }  // namespace

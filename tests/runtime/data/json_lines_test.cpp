@@ -90,6 +90,17 @@ TEST_F(JsonLines, ABadRecordIsNamedWhenOpening) {
   EXPECT_THAT([&] { open("\xff\xfe[1]"); }, throws_with("UTF-8"));
 }
 
+TEST_F(JsonLines, TheAdviceHoldsTheLongestRecord) {
+  const std::string seven = "[1,2,3,4,5,6,7]\n", eight = "[1,2,3,4,5,6,7,8]\n";
+  EXPECT_THAT([&] { open(seven + eight + eight + seven); },
+              throws_with("line 2: ", "--dim sequence=2..8"));
+}
+
+TEST_F(JsonLines, AListThatTheModelDoesNotTakeIsPointedOut) {
+  EXPECT_THAT(open(R"({"id": 3, "input_ids": [1, 2], "label_ids": [[1], [2]]})")->summary(),
+              testing::EndsWith("example (the model has no input 'label_ids')"));
+}
+
 TEST_F(JsonLines, ARecordBeyondWhatIsCheckedFailsWhenRead) {
   const auto data = open_json_lines({put("a.jsonl", "[1]\n[999]")}, captured_language_model(6), 4);
   EXPECT_THAT([&] { data->dims(1); }, throws_with("line 2", "999"));
