@@ -7,6 +7,7 @@
 #include "ir/error.h"
 #include "ir/op.h"
 #include "ir/overloaded.h"
+#include "kernels/hints.h"
 #include "runtime/labelled_error.h"
 
 namespace pipefit {
@@ -21,6 +22,17 @@ void check_within(const Bindings& sizes, const Bindings& largest) {
              name, size->second, most);
     }
   }
+}
+
+// Whether a job that has these sizes has them at nearly every step: full micro-batches, of a job
+// whose other dimensions are fixed. It must not depend on what has run, since it decides the bits.
+bool are_usual(const Bindings& sizes, const Program& program) {
+  const auto is_fixed = [&](const auto& least) {
+    return least.first == kBatch || least.second == program.largest.at(least.first);
+  };
+  const auto is_largest = [&](const auto& most) { return sizes.at(most.first) == most.second; };
+  return std::ranges::all_of(program.smallest, is_fixed) &&
+         std::ranges::all_of(program.largest, is_largest);
 }
 
 // Calls with one key have the same spec at every size.
@@ -92,6 +104,7 @@ std::shared_ptr<const BoundSizes> Binder::micro_batch_sizes(const Bindings& size
       {sizes, dropout,
        std::make_shared<BoundSizes>(has_examples ? bind_sizes(per_micro_batch_, sizes, dropout)
                                                  : BoundSizes{.has_examples = false})});
+  if (are_usual(sizes, program_)) usual_[static_cast<size_t>(dropout)] = cache_.front().bound;
   const size_t affordable = kCachedKernels / (per_micro_batch_.forms.size() + 1);
   if (cache_.size() > std::clamp(affordable, kLeastCachedSizes, kCachedSizes)) {
     cache_.pop_back();
@@ -166,9 +179,12 @@ BoundSizes Binder::bind_sizes(const Tables& tables, const Bindings& sizes, Dropo
   bound.amounts.reserve(tables.amounts.size());
   for (const TensorType& amount : tables.amounts) bound.amounts.push_back(amount.bytes(sizes));
   bound.kernels.reserve(tables.forms.size());
+  const bool usual = &tables != &per_micro_batch_ || are_usual(sizes, program_);
   for (const Form& form : tables.forms) {
     try {
-      bound.kernels.push_back(shared_kernel(*form.call, sizes, dropout));
+      KernelSpec spec = spec_of(*form.call, sizes, dropout);
+      if (!usual) hint_that_sizes_vary(spec);
+      bound.kernels.push_back(shared_kernel(spec));
     } catch (...) {
       std::rethrow_exception(labelled_error(bodies_[form.body][form.index].label.c_str()));
     }
@@ -176,8 +192,7 @@ BoundSizes Binder::bind_sizes(const Tables& tables, const Bindings& sizes, Dropo
   return bound;
 }
 
-std::shared_ptr<const Kernel> Binder::shared_kernel(const RunKernel& call, const Bindings& sizes,
-                                                    Dropout dropout) {
+KernelSpec Binder::spec_of(const RunKernel& call, const Bindings& sizes, Dropout dropout) const {
   KernelSpec spec{
       .op = std::string(call.op->name),
       .attributes = call.attributes.bound(sizes),
@@ -185,10 +200,13 @@ std::shared_ptr<const Kernel> Binder::shared_kernel(const RunKernel& call, const
       .outputs = specs_of(call.outputs, sizes),
       .accumulate = call.accumulate,
       .workspace = program_.workspace == kNone ? 0 : program_.buffers[program_.workspace].size};
+  if (dropout == Dropout::kOff && spec.attributes.has("rate")) spec.attributes.set_real("rate", 0);
+  return spec;
+}
+
+std::shared_ptr<const Kernel> Binder::shared_kernel(const KernelSpec& spec) {
   if (std::ranges::all_of(spec.outputs, [](const TensorSpec& out) { return out.count() == 0; }))
     return nullptr;
-  if (dropout == Dropout::kOff && spec.attributes.has("rate")) spec.attributes.set_real("rate", 0);
-
   std::weak_ptr<const Kernel>& known = kernels_[key_of(spec)];
   std::shared_ptr<const Kernel> kernel = known.lock();
   if (!kernel) known = kernel = std::make_shared<const Kernel>(device_.make_kernel(spec));

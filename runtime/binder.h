@@ -4,6 +4,7 @@
 // made once. What depends on a micro-batch's sizes is in small tables that they index, so a new
 // size costs one kernel for each distinct form of call, however many layers repeat it.
 
+#include <array>
 #include <list>
 #include <map>
 #include <memory>
@@ -120,8 +121,8 @@ class Binder {
   BoundInstruction::Action bind_action(BodyId body, size_t index, const Placement& placement,
                                        Tables& tables) const;
   BoundSizes bind_sizes(const Tables& tables, const Bindings& sizes, Dropout dropout);
-  std::shared_ptr<const Kernel> shared_kernel(const RunKernel& call, const Bindings& sizes,
-                                              Dropout dropout);
+  KernelSpec spec_of(const RunKernel& call, const Bindings& sizes, Dropout dropout) const;
+  std::shared_ptr<const Kernel> shared_kernel(const KernelSpec& spec);
 
   const Program& program_;
   Device& device_;
@@ -131,6 +132,8 @@ class Binder {
   std::map<std::string, std::weak_ptr<const Kernel>> kernels_;
   BoundSizes fixed_;
   std::list<Cached> cache_;  // Newest use first.
+  // By Dropout. The kernels of the usual sizes are slow to make, so they outlive their turn.
+  std::array<std::shared_ptr<const BoundSizes>, 2> usual_;
 };
 
 }  // namespace pipefit

@@ -4,6 +4,7 @@ if(NOT PIPEFIT_HAS_ONEDNN)
 endif()
 
 target_sources(pipefit_kernels PRIVATE
+  simd/gemm.cpp
   simd/routines.cpp
   attention.cpp
   batch_norm.cpp

@@ -43,6 +43,7 @@ struct Tile {
 struct Tiling {
   Pass pass;
   bool accumulate;
+  GemmCode code;
   int64_t groups;
   Sliding over_x, over_y;
   Axis outputs, channels, images, positions;
@@ -106,6 +107,7 @@ Tiling preferred_tiling(Pass pass, const KernelSpec& spec) {
   const int64_t groups = spec.attributes.integer("groups");
   return {.pass = pass,
           .accumulate = spec.accumulate,
+          .code = gemm_code(spec),
           .groups = groups,
           .over_x = sliding,
           .over_y = {{}, y, y},
@@ -135,7 +137,7 @@ void spread(Tiling& t, int workers) {
 bool shrink(Tiling& t, Bytes share) {
   const auto fits = [&](const auto& kind) {
     const Bytes scratch = share - t.x_bytes() - t.y_bytes();
-    return scratch >= 0 && Gemm::scratch_bytes(kind.second) <= scratch;
+    return scratch >= 0 && Gemm::scratch_bytes(kind.second, t.code) <= scratch;
   };
   while (!std::ranges::all_of(step_shapes(t), fits)) {
     const int64_t rows = t.channels.step > 1 ? t.channels.step * t.over_x.taps() : 1;
@@ -150,7 +152,7 @@ bool shrink(Tiling& t, Bytes share) {
 struct Worker {
   const KernelArgs& args;
   int number;
-  std::byte* share;  // Of the workspace: the buffers of x and of y, then oneDNN's scratchpad.
+  std::byte* share;  // Of the workspace: the buffers of x and of y, then the product's scratch.
 };
 
 // The matrix of x or that of y.
@@ -182,7 +184,7 @@ class Convolution {
         share_(share),
         team_(team) {
     for (const auto& [kind, shape] : step_shapes(t))
-      gemms_.try_emplace(kind, shape, team.workers());
+      gemms_.try_emplace(kind, shape, t.code, team.workers());
   }
 
   void operator()(const KernelArgs& args) const {
@@ -213,7 +215,12 @@ class Convolution {
                 bool adds) const {
     const int64_t columns = tile.images.size() * tile.positions.size();
     gemms_.at({tile.outputs.size(), tile.channels.size(), columns, adds})(
-        {.a = a, .b = b, .bias = nullptr, .c = c, .scratch = w.share + scratch_}, w.number);
+        {.a = a,
+         .b = b,
+         .bias = nullptr,
+         .c = c,
+         .scratch = {w.share + scratch_, w.share + share_}},
+        w.number);
   }
 
   void to_images(const Worker& w, Tile tile, const Side& from, const Side& to) const {

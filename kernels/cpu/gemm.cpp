@@ -23,7 +23,8 @@ class OneThread {
 };
 
 // oneDNN keeps the code of its latest products, at about 0.4 MiB each, after we have dropped them.
-// Sizes that vary would fill its own limit of 1024. The user's setting of its variable stands.
+// One job after another would fill its own limit of 1024. The user's setting of its variable
+// stands.
 void limit_cache() {
   constexpr int kCachedProducts = 128;
   static std::once_flag once;
@@ -65,26 +66,29 @@ struct Worker {
 
 }  // namespace
 
-struct Gemm::State {
+struct Gemm::Generated {
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   dnnl::matmul primitive;
   std::vector<Worker> workers;
 };
 
-Bytes Gemm::scratch_bytes(const GemmShape& shape) {
+Bytes Gemm::scratch_bytes(const GemmShape& shape, GemmCode code) {
+  if (code == GemmCode::kCompiled) return kLeastGemmScratch;
   const OneThread one_thread;
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   return describe(shape, engine).scratchpad_desc().get_size();
 }
 
-Gemm::Gemm(const GemmShape& shape, int workers) : state_(std::make_shared<State>()) {
+Gemm::Gemm(const GemmShape& shape, GemmCode code, int workers) : shape_(shape) {
+  if (code == GemmCode::kCompiled) return;
+  generated_ = std::make_shared<Generated>();
   limit_cache();
   const OneThread one_thread;
-  const dnnl::engine& engine = state_->engine;
+  const dnnl::engine& engine = generated_->engine;
   const dnnl::matmul::primitive_desc description = describe(shape, engine);
-  state_->primitive = dnnl::matmul(description);
-  state_->workers.resize(workers);
-  for (Worker& worker : state_->workers) {
+  generated_->primitive = dnnl::matmul(description);
+  generated_->workers.resize(workers);
+  for (Worker& worker : generated_->workers) {
     worker.stream = dnnl::stream(engine);
     for (const int role :
          {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD}) {
@@ -95,8 +99,9 @@ Gemm::Gemm(const GemmShape& shape, int workers) : state_(std::make_shared<State>
 }
 
 void Gemm::operator()(const GemmOperands& operands, int worker) const {
+  if (!generated_) return routine_(shape_, operands);
   const OneThread one_thread;
-  Worker& handles = state_->workers[worker];
+  Worker& handles = generated_->workers[worker];
   const auto bind = [&](int role, const void* data) {
     if (const auto found = handles.arguments.find(role); found != handles.arguments.end()) {
       found->second.set_data_handle(const_cast<void*>(data));
@@ -106,8 +111,8 @@ void Gemm::operator()(const GemmOperands& operands, int worker) const {
   bind(DNNL_ARG_WEIGHTS, operands.b);
   bind(DNNL_ARG_BIAS, operands.bias);
   bind(DNNL_ARG_DST, operands.c);
-  bind(DNNL_ARG_SCRATCHPAD, operands.scratch);
-  state_->primitive.execute(handles.stream, handles.arguments);
+  bind(DNNL_ARG_SCRATCHPAD, operands.scratch.data());
+  generated_->primitive.execute(handles.stream, handles.arguments);
   handles.stream.wait();
 }
 

@@ -1,45 +1,38 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
 
-#include "ir/units.h"
+#include "kernels/cpu/simd/gemm.h"
+#include "kernels/hints.h"
 
 namespace pipefit::cpu {
 
-struct MatrixStrides {
-  int64_t row, column;  // One of them is 1.
-
-  int64_t offset(int64_t i, int64_t j) const { return i * row + j * column; }
+enum class GemmCode {
+  kGenerated,  // By oneDNN for this shape, which takes milliseconds and about 0.4 MiB.
+  kCompiled,   // gemm_routine(), which is about as fast and costs nothing to make.
 };
 
-// c [m, n] is set to, or gains, a [m, k] x b [k, n], and perhaps a bias [n].
-struct GemmShape {
-  int64_t m, n, k;
-  MatrixStrides a, b, c;
-  bool bias, accumulate;
-};
+inline GemmCode gemm_code(const KernelSpec& spec) {
+  return sizes_vary(spec) ? GemmCode::kCompiled : GemmCode::kGenerated;
+}
 
-struct GemmOperands {
-  const float *a, *b, *bias;
-  float* c;
-  std::byte* scratch;
-};
-
-// oneDNN's matrix product, on the calling thread alone.
+// A matrix product, on the calling thread alone.
 class Gemm {
  public:
-  // Found without generating any code.
-  static Bytes scratch_bytes(const GemmShape& shape);
+  // The least that it needs. Found without generating any code.
+  static Bytes scratch_bytes(const GemmShape& shape, GemmCode code);
 
   // Several workers may call it at once, each under its own number.
-  Gemm(const GemmShape& shape, int workers);
+  Gemm(const GemmShape& shape, GemmCode code, int workers);
 
   void operator()(const GemmOperands& operands, int worker) const;
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  struct Generated;
+
+  GemmShape shape_;
+  GemmRoutine routine_ = gemm_routine();
+  std::shared_ptr<Generated> generated_;  // Null for compiled code.
 };
 
 }  // namespace pipefit::cpu

@@ -1,5 +1,5 @@
 // A product is cut into tiles of the output, and each tile into steps along k. One worker computes
-// a tile, step by step, with its own part of the workspace as oneDNN's scratchpad. So the tiles can
+// a tile, step by step, with its own part of the workspace as scratch space. So the tiles can
 // shrink until any workspace is enough, and no sum depends on how threads are scheduled.
 
 #include <map>
@@ -38,7 +38,7 @@ MatrixStrides matrix_strides(const TensorSpec& x) {
 
 // Of the ways to cut the output into `parts`, the one whose tiles have the least to do: their
 // arithmetic, and the copying of their operands into panels.
-Sizes first_tile(const Sizes& whole, int64_t parts) {
+Sizes first_tile(const Sizes& whole, int64_t parts, GemmCode code) {
   const auto cost = [](const Sizes& tile) { return tile.m * tile.n + 32 * (tile.m + tile.n); };
   Sizes best = whole;
   for (int64_t down = 1; down <= parts; ++down) {
@@ -46,7 +46,8 @@ Sizes first_tile(const Sizes& whole, int64_t parts) {
                         piece_size(whole.n, parts / down, kColumnGrain)};
     if (cost(tile) < cost(best)) best = tile;
   }
-  const int64_t steps = whole.k <= kLongestSingleStep ? 1 : ceil_div(whole.k, kStep);
+  const bool single = code == GemmCode::kCompiled || whole.k <= kLongestSingleStep;
+  const int64_t steps = single ? 1 : ceil_div(whole.k, kStep);
   best.k = piece_size(whole.k, steps, kDepthGrain);
   return best;
 }
@@ -75,13 +76,15 @@ class Matmul {
         team_(threads, spec.outputs[0].count() * whole_.k / kMultiplyAddsPerCost,
               spec.workspace / kLeastScratch),
         scratch_(spec.workspace / team_.workers() / kScratchAlignment * kScratchAlignment),
-        tile_(first_tile(whole_, team_.workers() / std::gcd(groups_, team_.workers()))) {
+        tile_(first_tile(whole_, team_.workers() / std::gcd(groups_, team_.workers()),
+                         gemm_code(spec))) {
+    const GemmCode code = gemm_code(spec);
     const auto fits = [&](const auto& kind) {
-      return Gemm::scratch_bytes(kind.second) <= scratch_;
+      return Gemm::scratch_bytes(kind.second, code) <= scratch_;
     };
     while (!std::ranges::all_of(step_shapes(), fits)) tile_ = smaller(tile_);
     for (const auto& [kind, shape] : step_shapes())
-      gemms_.try_emplace(kind, shape, team_.workers());
+      gemms_.try_emplace(kind, shape, code, team_.workers());
   }
 
   void operator()(const KernelArgs& args) const {
@@ -95,7 +98,7 @@ class Matmul {
              .b = args.input<float>(1) + group * b_group_ + b_.offset(k, j),
              .bias = bias_ ? args.input<float>(2) + j : nullptr,
              .c = args.output<float>(0) + (group * whole_.m + i) * whole_.n + j,
-             .scratch = args.workspace + worker * scratch_},
+             .scratch = {args.workspace + worker * scratch_, static_cast<size_t>(scratch_)}},
             worker);
       }
     });

@@ -6,6 +6,7 @@
 #include "kernels/cases/checker.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/simd/targets.h"
+#include "tests/kernels/varying_sizes.h"
 
 namespace pipefit {
 namespace {
@@ -31,6 +32,19 @@ TEST_P(CpuCases, AgreeWithTheReference) {
   for (const OpCase& op_case : op_cases()) {
     EXPECT_THAT(check_case(op_case, DType::kFloat32, kernels), testing::IsEmpty()) << op_case.name;
   }
+}
+
+TEST_P(CpuCases, ProductsForVaryingSizesAgreeWithTheReference) {
+  const KernelTable kernels = for_varying_sizes(cpu_kernels(std::get<1>(GetParam())));
+  int checked = 0;
+  for (const OpCase& op_case : op_cases()) {
+    const std::string& name = op_case.name;
+    if (!name.starts_with("matmul") && !name.starts_with("linear") && !name.starts_with("conv"))
+      continue;
+    EXPECT_THAT(check_case(op_case, DType::kFloat32, kernels), testing::IsEmpty()) << name;
+    ++checked;
+  }
+  EXPECT_GT(checked, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, CpuCases,

@@ -1,4 +1,4 @@
-// Products on oneDNN. ctest runs these a second time with oneDNN limited to AVX2.
+// Matrix products. ctest runs these a second time with oneDNN limited to AVX2.
 
 #include <gmock/gmock.h>
 
@@ -7,6 +7,7 @@
 #include "ir/ops/view.h"
 #include "kernels/cases/checker.h"
 #include "kernels/cpu/kernels.h"
+#include "tests/kernels/varying_sizes.h"
 
 namespace pipefit {
 namespace {
@@ -46,10 +47,14 @@ TEST(CpuMatmul, TiledProductsAreExactInTheLeastWorkspace) {
           matmul(wide(matmul(a, b, bias)), r),
           matmul(wide(a), matmul(wide(b), r)) + matmul(wide(unsqueeze(bias, 0)), r)};
       for (const int threads : {1, 7}) {
-        const auto values =
-            interpret(built.graph, built.sources, ids_of(sides), cpu_kernels(threads));
-        EXPECT_EQ(values[0].values(), values[1].values())
-            << m << " x " << k << " x " << n << ", layout " << layout << ", threads " << threads;
+        for (const bool varying : {false, true}) {
+          const KernelTable kernels = cpu_kernels(threads);
+          const auto values = interpret(built.graph, built.sources, ids_of(sides),
+                                        varying ? for_varying_sizes(kernels) : kernels);
+          EXPECT_EQ(values[0].values(), values[1].values())
+              << m << " x " << k << " x " << n << ", layout " << layout << ", threads " << threads
+              << ", varying " << varying;
+        }
       }
     }
   }

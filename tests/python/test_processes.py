@@ -247,23 +247,43 @@ def test_the_cuda_back_end_runs_and_is_found_inside_the_package():
     assert str(own.resolve()) in said(script)[0]
 
 
-def test_1500_steps_of_random_shapes_with_evaluations_leave_resident_memory_flat():
+RANDOM_TOKENS = """
+    def batch():
+        return tokens(random.integers(1000), *random.integers(1, (5, 65)))
+
+    model = "gpt:layers=1,width=8,heads=2,vocab=32,context=64,dropout=0.1"
+    dims = {"sequence": (1, 64)}
+"""
+RANDOM_IMAGES = """
+    from torch import nn, randn, randint
+
+    def batch():
+        examples, height, width = random.integers((1, 8, 8), (5, 41, 41))
+        return randn(examples, 3, height, width), randint(5, (examples,))
+
+    layers = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(8, 8, 3, 2, 1)),
+        *(nn.Conv2d(8, 5, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten()),
+    )
+    example = randn(2, 3, 24, 20), randint(5, (2,))
+    model = pipefit.capture(layers, example, nn.CrossEntropyLoss(), {0: {2: "height", 3: "width"}})
+    dims = {"height": (8, 40), "width": (8, 40)}
+"""
+
+
+@pytest.mark.parametrize("job", [RANDOM_TOKENS, RANDOM_IMAGES], ids=["tokens", "images"])
+def test_1500_steps_of_random_shapes_with_evaluations_leave_resident_memory_flat(job):
     # There are more shapes than the executor keeps kernels for.
     script = """
-        random = np.random.default_rng(0)
-
-        def batch():
-            return tokens(random.integers(1000), *random.integers(1, (5, 13)))
-
-        model = "gpt:layers=1,width=8,heads=2,vocab=32,context=12,dropout=0.1"
-        layout = {"devices": "2xcpu", "stages": 2, "micro_batches": 1}
-        job = trainer(model, dims={"sequence": (1, 12)}, **layout)
-        for step in range(1, 1501):
-            job.step(batch())
-            if step % 10 == 0:
-                job.evaluate([batch(), batch()])
-                say(int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
+    random = np.random.default_rng(0)
+    job = trainer(model, dims=dims, devices="2xcpu", stages=2, micro_batches=1)
+    for step in range(1, 1501):
+        job.step(batch())
+        if step % 10 == 0:
+            job.evaluate([batch(), batch()])
+        if step == 1 or step % 10 == 0:
+            say(int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
     """
-    # Which kernels are kept varies, and their sizes with it.
-    resident = said(script)
+    resident = said(job + script)
+    assert max(resident) - resident[0] < 10 * 2**20
     assert min(resident[-40:]) - max(resident[30:70]) < 2**20

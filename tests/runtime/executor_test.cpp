@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "ir/op.h"
+#include "kernels/hints.h"
 #include "runtime/transport/host_transport.h"
 #include "tests/runtime/failure.h"
 #include "tests/runtime/transport/ranks.h"
@@ -64,9 +65,10 @@ Program summing_program(StageId stage, int micro_batches) {
 }
 
 // Its one kernel refuses negative numbers.
-KernelTable summing_kernels(int& made) {
-  return {{"sum", [&made](const KernelSpec& spec) -> Kernel {
+KernelTable summing_kernels(int& made, bool& hinted) {
+  return {{"sum", [&made, &hinted](const KernelSpec& spec) -> Kernel {
              ++made;
+             hinted = sizes_vary(spec);
              return [count = spec.inputs[0].count()](const KernelArgs& args) {
                for (const float x : std::span(args.input<float>(0), count)) {
                  if (x < 0) reject("a negative number");
@@ -79,7 +81,7 @@ KernelTable summing_kernels(int& made) {
 struct Worker {
   Worker(World& world, Program to_run, Placement placement = {{{0, 1}}})
       : program(std::move(to_run)),
-        device(summing_kernels(kernels_made)),
+        device(summing_kernels(kernels_made, hinted)),
         transport(world, device),
         executor(program, std::move(placement), device, transport) {}
 
@@ -98,6 +100,7 @@ struct Worker {
 
   Program program;
   int kernels_made = 0;
+  bool hinted = false;  // Of the latest kernel.
   CpuDevice device;
   HostTransport transport;
   Executor executor;
@@ -179,6 +182,22 @@ TEST_F(LastStage, KeepsOnlyTheKernelsOfRecentSizes) {
   }
   EXPECT_EQ(made_for(2), 1);
   EXPECT_EQ(made_for(0), 0);
+}
+
+TEST_F(LastStage, OnlyFullMicroBatchesOfFixedSizesGetKernelsThatLast) {
+  worker.executor.rehearse({{kBatch, kLargest}});
+  EXPECT_FALSE(worker.hinted);
+  for (int64_t batch = 1; batch < kLargest; ++batch) worker.executor.rehearse({{kBatch, batch}});
+  EXPECT_TRUE(worker.hinted);
+  worker.executor.rehearse({{kBatch, kLargest}});
+  EXPECT_EQ(worker.kernels_made, kLargest);
+
+  Program program = summing_program(1, 1);
+  program.smallest["length"] = 1;
+  program.largest["length"] = 2;
+  Worker varying(*worlds[1], program);
+  varying.executor.rehearse(program.largest);
+  EXPECT_TRUE(varying.hinted);
 }
 
 TEST_F(LastStage, SharesEqualKernelsAndSkipsEmptyOnes) {
