@@ -32,6 +32,19 @@ bool counts_truths(const Graph& graph, ValueId value) {
   return true;
 }
 
+// Whether two values come from the same ones by the same few steps, as when a model writes
+// mask.sum() twice.
+bool are_twins(const Graph& graph, ValueId a, ValueId b, int steps = 6) {
+  if (a == b) return true;
+  const NodeId of_a = graph.value(a).producer, of_b = graph.value(b).producer;
+  if (steps == 0 || of_a == kNone || of_b == kNone) return false;
+  const Node &first = graph.node(of_a), &second = graph.node(of_b);
+  const auto twins = [&](ValueId x, ValueId y) { return are_twins(graph, x, y, steps - 1); };
+  return first.op == second.op && first.attributes.all() == second.attributes.all() &&
+         a - first.outputs[0] == b - second.outputs[0] && first.inputs.size() <= 3 &&
+         std::ranges::equal(first.inputs, second.inputs, twins);
+}
+
 std::optional<Denominator> scaled(std::optional<Denominator> x, double factor) {
   if (!x || factor == 0 || !std::isfinite(factor)) return std::nullopt;
   x->scale *= factor;
@@ -147,7 +160,8 @@ std::optional<Denominator> Divisors::from_guard(const Node& where, int depth) {
     return std::nullopt;
   }
   const std::optional<Denominator> x = find(count, depth), tested = find(test->value, depth);
-  return x && tested && x->divisor == tested->divisor ? at_least(x, least) : std::nullopt;
+  const bool same = x && tested && are_twins(graph, x->divisor.count, tested->divisor.count);
+  return same ? at_least(x, least) : std::nullopt;
 }
 
 std::optional<Denominator> Divisors::from_inputs(const Node& node, int depth) {

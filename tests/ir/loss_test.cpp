@@ -106,6 +106,7 @@ TEST_F(Loss, OneInPlaceOfACountOfZeroSplitsIfItCountsTruths) {
     EXPECT_EQ(terms(error / where(equal(n, zero), one, n)), 1);
     EXPECT_EQ(terms(error / where(less(zero, n), n, one * 0.5)), 1);
   }
+  EXPECT_EQ(terms(error / where(equal(labels_below(2), zero), one, some)), 1);
   EXPECT_EQ(terms(error / where(equal(none, zero), one, some)), 0);
   EXPECT_EQ(terms(error / where(equal(some, zero), one * 1000.0, some)), 0);
   const Tensor fraction = sum_all(mask * 0.001);
