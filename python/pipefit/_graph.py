@@ -33,7 +33,9 @@ class Graph:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a model folder. A model on the meta device saves no weights."""
-        save_folder(self._model, self._weights, path)
+        now = self._module.state_dict(keep_vars=True)  # to() may have replaced the tensors.
+        weights = self._weights and {name: now.get(name, x) for name, x in self._weights.items()}
+        save_folder(self._model, weights, path)
 
     def __repr__(self) -> str:
         return f"<pipefit.Graph of {type(self._module).__name__}({', '.join(self._form.example)})>"

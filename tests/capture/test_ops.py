@@ -109,6 +109,9 @@ SEQUENCE_OPS = {
     "write by mask": set_item(lambda x: x > 0.3, lambda x: -1.0),
     "write by index": set_item(lambda x: (rows(x), places(x, 3)[:, 0, 0]), lambda x: x[:, 2] * 3),
     "write in place": lambda x: written(x, lambda y: y[..., 2].mul_(3).add_(x[..., 0]).relu_()),
+    "views in place": lambda x: written(x, lambda y: y[:, :6].transpose_(1, 2).unsqueeze_(0)),
+    "write through einsum": lambda x: written(x, lambda y: torch.einsum("btc->bct", y).mul_(2)),
+    "write to data": lambda x: x + (z := torch.zeros_like(x), z.data.copy_(x))[0].sin(),
     "detach": lambda x: x * x.detach() + x.data.sin(),
     "causal attention": lambda x: F.scaled_dot_product_attention(
         x, x.sin(), x.cos(), is_causal=True

@@ -112,6 +112,64 @@ def test_no_gradient_passes_through_no_grad():
     assert_same_step(linear_then(taught), X)
 
 
+def test_no_gradient_passes_through_inference_mode_or_a_frozen_twin():
+    def taught(m, x):
+        with torch.inference_mode():
+            target = m.fc(x)
+        return x - target.clone() + x @ m.twin
+
+    model = linear_then(taught).double()
+    model.twin = nn.Parameter(model.fc.weight.data, requires_grad=False)
+    batch = (X[0].double(),)
+    ours = oracle.pipefit_step(pipefit.capture(model, batch), batch, devices="cpu")
+    model(*batch).backward()
+    torch.testing.assert_close(ours.gradients["fc.weight"], model.fc.weight.grad)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda m, x: (setattr(x, "data", x.data.round()), x)[1], "assigning to .data"),
+        (lambda m, x: m.fc.requires_grad_(False)(x), "requires_grad_"),
+        (lambda m, x: m.norm(x) + m.norm.running_mean, "norm.running_mean: this buffer is read"),
+    ],
+)
+def test_what_the_export_would_forget_is_refused(function, cause):
+    assert cause in refusal(linear_then(function, norm=nn.BatchNorm1d(3)))
+
+
+@pytest.mark.parametrize("length", [1, 3, 8, 12])
+def test_a_slice_may_reach_beyond_its_axis(length):
+    def windows(m, x):
+        x = m.fc(x).tanh()
+        return (x[:, -8:].mean(1) + x[:, :8].cumsum(1).sum(1) + x[:, 2:5].sum(1)).square().mean()
+
+    assert_same_step(
+        Wrapped(windows, fc=nn.Linear(3, 3)),
+        (torch.randn(2, length, 3),),
+        dynamic={0: {1: "length"}},
+        example=(torch.randn(2, 6, 3),),
+        dims={"length": (1, 12)},
+    )
+
+
+def test_a_branch_for_one_example_is_not_lost():
+    graph = pipefit.capture(linear_then(lambda m, x: x * 2 if len(x) > 1 else x), X)
+    with oracle.trainer_for(graph, X, devices="cpu") as trainer:
+        trainer.check((X[0][:2],))
+        with pytest.raises(pipefit.Error, match=r"test_traps\.py"):
+            trainer.step((X[0][:1],))
+
+
+@pytest.mark.parametrize("name", ["gpt2", "t5"])
+def test_transformers_take_one_short_example(name):
+    entry = ZOO[name]
+    example, batch = entry.batch(1, lengths=(2, 2)), entry.batch(1, lengths=(2, 1))
+    graph = pipefit.capture(entry.small(), example, dynamic=entry.dynamic)
+    with oracle.trainer_for(graph, batch, devices="cpu") as trainer:
+        trainer.check(batch)
+
+
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_a_model_with_checkpointing_is_captured_without(reentrant):
     assert_same_step(linear_then(lambda m, x: checkpoint(m.fc, x, use_reentrant=reentrant)), X)

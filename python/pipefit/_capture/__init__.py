@@ -72,7 +72,7 @@ class _Capture:
         try:
             self._state = State(self._sketch, module.model)
         except Unsupported as refusal:
-            raise Error(f"{self._name} cannot be captured: it holds {refusal}.") from None
+            raise Error(f"{self._name} cannot be captured: {refusal}.") from None
         self._values: dict[str, Value] = {}  # Of the inputs.
         self._findings = Findings(training=True)
         self._results: list[Value] = []
@@ -80,12 +80,19 @@ class _Capture:
         self._problems = [
             Problem(Line(), "a hook on a parameter's gradient is not supported", name)
             for name, tensor in parameters.items()
-            if tensor._backward_hooks
+            if tensor._backward_hooks or tensor._post_accumulate_grad_hooks
+        ] + [
+            Problem(Line(), "a backward hook is not supported", name)
+            for name, layer in module.model.named_modules()
+            if layer._backward_hooks
         ]
 
     def add_training(self) -> None:
         loss = self._follow(self._export(training=True), self._findings)
         self._results += [loss, *self._state.declare_averages()]
+        what = "this buffer is read after the forward pass has changed it, which is not supported"
+        stale = self._state.read_after_change(_ancestors(self._results))
+        self._problems += [Problem(Line(), what, name) for name in stale]
         self._sketch.draft.declare_loss(loss.number, self._state.untrained())
 
     def add_evaluation(self) -> None:
@@ -110,9 +117,6 @@ class _Capture:
 
     def finish(self) -> Graph:
         needed = _ancestors(self._results)
-        for counter in self._state.counters() & needed:
-            what = "a buffer that counts steps is also read, which is not supported"
-            self._problems.append(Problem(Line(), what, counter.step.attributes["name"]))
         if self._all_problems():
             raise report(self._name, self._all_problems())
         if not self._results[0].learned:

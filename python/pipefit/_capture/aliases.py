@@ -87,4 +87,6 @@ def _put_back(parent: Value, step: Step, part: Value) -> Value:
         chosen = places.equals(places.combine("floor_div", spacing) * spacing)
         chosen = chosen.reshape(*with_size((1,) * part.rank, axis, parent.shape[axis]))
         return chosen.where(spread.narrow(axis, 0, parent.shape[axis]), parent)
+    if step.op == "detach" and not parent.learned:
+        return part.detach()
     raise Unsupported("in place on a tensor that is expanded, detached or outside autograd")

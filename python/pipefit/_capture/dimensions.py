@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from os.path import commonprefix
+from pathlib import Path
 from typing import Any
 
 import sympy
@@ -12,13 +13,13 @@ import torch
 from .._native import draft
 from .._native.draft import Dim
 from .problems import Line, Problem, Unsupported, is_library
-from .sizes import Shape, Sizes, expression_of, only_excludes_small_sizes, symbol_for
+from .sizes import Shape, Sizes, expression_of, excludes_size_one, symbol_for
 from .values import Sketch
 
 Axis = tuple[str, int]  # Of an input.
 
-# Sizes of 0 and 1 would be traced as fixed, and PyTorch takes other paths for a size just above.
-_LEAST_TRACED = 2
+# A size of 1 would be traced as fixed, and so would a length that is 1 after a shift.
+_LEAST_BATCH, _LEAST_SIZE = 2, 3
 
 
 class Dimensions:
@@ -32,7 +33,10 @@ class Dimensions:
         self.in_example = {
             d: example[name].shape[axis] for (name, axis), d in self._declared.items()
         }
-        self.traced = {name: max(size, _LEAST_TRACED) for name, size in self.in_example.items()}
+        self.traced = {
+            name: max(size, _LEAST_BATCH if name == draft.BATCH else _LEAST_SIZE)
+            for name, size in self.in_example.items()
+        }
         self.axes = self._declared | self._of_alike_inputs()
         self._settled = False
 
@@ -66,7 +70,10 @@ class Dimensions:
         ]
         if tensor.is_meta:
             return torch.zeros(shape, dtype=tensor.dtype, device=device)
-        return tensor.expand(shape).to(device).clone(memory_format=torch.contiguous_format)
+        for axis, size in enumerate(shape):
+            if size != tensor.shape[axis]:
+                tensor = torch.cat([tensor] * size, axis).narrow(axis, 0, size)
+        return tensor.to(device).clone(memory_format=torch.contiguous_format)
 
     def sizes_of(self, fakes: Mapping[str, torch.Tensor]) -> Sizes:
         """From the traced inputs. The first call settles the axes that were left open."""
@@ -89,7 +96,7 @@ class Dimensions:
         for symbol, same in _environment(fakes).replacements.items():
             if symbol not in symbols and same.free_symbols <= symbols.keys():
                 symbols[symbol] = same.xreplace(symbols)
-        return Sizes(symbols, self.traced)
+        return Sizes(symbols, self.traced, [guard for guard, _ in _guards(fakes)])
 
     def shape_of(self, name: str) -> Shape:
         return tuple(
@@ -133,16 +140,22 @@ def _line_that_fixed(fakes: Mapping[str, torch.Tensor], size: int) -> Line:
     return next((line for line in lines if not is_library(line.file)), Line())
 
 
+def _guards(fakes: Mapping[str, torch.Tensor]) -> list[tuple[sympy.Basic, Line]]:
+    environment = _environment(fakes)
+    checks = environment.deferred_runtime_asserts.get(None, [])
+    guards = [(guard.expr, _line_of_guard(guard)) for guard in environment.guards]
+    return guards + [(check.expr, Line()) for check in checks]
+
+
 def keep_guards(sketch: Sketch, sizes: Sizes, fakes: Mapping[str, torch.Tensor]) -> list[Problem]:
     """The graph is the model only at sizes for which its code would take the same branches."""
-    environment = _environment(fakes)
-    guards: list[tuple[Any, Line]] = [(g.expr, _line_of_guard(g)) for g in environment.guards]
-    checks: Sequence[Any] = environment.deferred_runtime_asserts.get(None, [])
-    guards += [(check.expr, Line()) for check in checks]
     problems = []
-    for guard, line in guards:
+    for guard, line in _guards(fakes):
         is_own = bool(line.file) and not is_library(line.file)
-        if not is_own and only_excludes_small_sizes(guard):
+        # PyTorch asks these to choose strides, and transformers to take a short cut for one token.
+        if not is_own and isinstance(guard, sympy.Ne):
+            continue
+        if (not is_own or "transformers" in Path(line.file).parts) and excludes_size_one(guard):
             continue
         try:
             for kind, size in sizes.conditions(guard):

@@ -16,6 +16,7 @@ from unittest import mock
 import numpy
 import torch
 from torch import fx, nn
+from torch.fx.experimental import _config as fx_config
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils import checkpoint
@@ -24,6 +25,8 @@ from .problems import Line, Problem, line_of, users_frame
 from .rewrites import REWRITES
 
 _MOST_BRANCHES = 1000  # At one line. A loop that waits for the data would never end.
+
+_SET_DATA = torch.Tensor.data.__set__  # type: ignore[attr-defined]
 
 # What a test of a tensor is taken to give for each element: no value overflows.
 _ASSUMED = {"isfinite": True, "isnan": False, "isinf": False}
@@ -83,6 +86,11 @@ class Watch(TorchFunctionMode):
             return self._branch(args[0])
         if name == "register_hook":
             self.note("a hook on a tensor's gradient is not supported")
+        if function == _SET_DATA:
+            self.note("assigning to .data is not supported. Write x + (new - x).detach()")
+            return None
+        if name == "requires_grad_" and isinstance(first, nn.Parameter):
+            self.note("requires_grad_ on a parameter in the forward pass is not supported")
         frame = users_frame()
         if (
             name == "__len__"
@@ -92,7 +100,9 @@ class Watch(TorchFunctionMode):
         ):
             raise NeedsSymbolicLen(frame.f_globals)
         # The export's own record of the stack leaves out all functions but forward().
-        with fx.traceback.annotate({"line": line_of(frame)}):
+        with fx.traceback.annotate(
+            {"line": line_of(frame), "no_grad": not torch.is_grad_enabled()}
+        ):
             result = REWRITES.get(function, function)(*args, **(kwargs or {}))
         if name == "rand" and result.dim() == 0:
             self._draws[id(result)] = result
@@ -230,6 +240,8 @@ def fixes_for_export(module: nn.Module, watch: Watch) -> Iterator[None]:
         stack.enter_context(without_cache(module))
         stack.enter_context(without_checkpoints())
         stack.enter_context(_watch_functions(watch))
+        # Otherwise a branch on `size > 1` leaves no guard, and a slice holds for one side of its end.
+        stack.enter_context(fx_config.patch(backed_size_oblivious=True))
         stack.enter_context(fx.traceback.preserve_node_meta())
 
         # The watch must be inside the export's own modes, to see calls as the user wrote them.

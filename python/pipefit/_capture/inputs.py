@@ -101,7 +101,9 @@ class Inputs:
             if not isinstance(leaves.get(name), torch.Tensor):
                 raise Error(f"the batch's '{name}' must be a tensor, as it was in the example.")
         for name, leaf in leaves.items():
-            if name in self.example or isinstance(leaf, str):  # Such as the name of a file.
+            if name in self.example or (
+                isinstance(leaf, str) and name not in self.keys
+            ):  # Files' names.
                 continue
             if isinstance(leaf, torch.Tensor) or leaf != self._fixed.get(name):
                 raise Error(

@@ -18,7 +18,7 @@ from .._errors import Error
 from .aliases import Alias
 from .ops import Call, Findings, handler_of
 from .ops.numbers import real_number
-from .problems import Line, Problem, Unsupported
+from .problems import Problem, Unsupported
 from .sizes import Sizes
 from .state import State
 from .tracing import module_path
@@ -59,8 +59,12 @@ class Interpreter:
                 known[node] = args[0][args[1]]
             else:
                 self._sketch.path = module_path(node)
-                self._sketch.line = node.meta.get("custom", {}).get("line", Line())
+                notes = node.meta.get("custom", {}) if isinstance(node.target, OpOverload) else {}
+                self._sketch.line = notes.get("line", self._sketch.line)
+                outer = self._with_gradients
+                self._with_gradients &= not notes.get("no_grad")
                 known[node] = self._run_node(node, args, kwargs)
+                self._with_gradients = outer
         raise AssertionError("the graph has no output")
 
     def _run_node(self, node: fx.Node, args: Any, kwargs: Any) -> Any:
@@ -143,8 +147,8 @@ class Interpreter:
             call = Call(self._sketch, self._state, self._findings, self._sizes, fakes[0], fake)
             values = handler(call, *plain_args, **plain_kwargs)
 
-        source = args[0] if args and isinstance(args[0], Alias) else None
-        if source and in_place:
+        if in_place and torch.Tag.inplace_view not in op.tags:
+            source = args[0]
             if source.storage.value.learned and not self._with_gradients:
                 raise Unsupported("under no_grad on a tensor that has a gradient")
             source.write(self._conform(values, fake))
@@ -155,8 +159,10 @@ class Interpreter:
             if value is None or tensor is None:
                 return None
             value = self._conform(value, tensor)
-            shares = source and tensor.untyped_storage() is fakes[0][0].untyped_storage()
-            return source.view(value) if source and shares else Alias(value)
+            for given, alias in zip(*map(pytree.tree_leaves, (fakes, arguments)), strict=True):
+                if isinstance(alias, Alias) and given.untyped_storage() is tensor.untyped_storage():
+                    return alias.view(value)
+            return Alias(value)
 
         if isinstance(values, Value):
             return alias_for(values, fake)

@@ -42,7 +42,7 @@ class Problem:
 
 @functools.cache
 def is_library(file: str) -> bool:
-    is_plumbing = file.startswith("<frozen") or file == contextlib.__file__
+    is_plumbing = file.startswith(("<frozen", "<eval_with_key")) or file == contextlib.__file__
     return is_plumbing or any(Path(file).is_relative_to(top) for top in _LIBRARIES)
 
 

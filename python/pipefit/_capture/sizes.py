@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
@@ -19,6 +18,7 @@ Size = int | Dim
 Shape = tuple[Size, ...]
 
 BATCH = Dim(draft.BATCH)
+_LARGE = sympy.Integer(1 << 20)
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -46,13 +46,31 @@ def holds(kind: Condition, value: int) -> bool:
     return (value == 0) == (kind == Condition.ZERO)
 
 
+def _is_clamped(expression: sympy.Expr) -> bool:
+    return any(
+        type(part).__name__ in ("Min", "Max") for part in sympy.preorder_traversal(expression)
+    )
+
+
 class Sizes:
     """Translates the expressions of one export."""
 
-    def __init__(self, symbols: Mapping[sympy.Symbol, sympy.Expr], traced: Mapping[str, int]):
+    def __init__(
+        self,
+        symbols: Mapping[sympy.Symbol, sympy.Expr],
+        traced: Mapping[str, int],
+        guards: Iterable[sympy.Basic],
+    ):
         self._symbols = symbols  # To symbol_for() a dimension, or to a number.
         self._traced = traced
         self._known: dict[sympy.Expr, Size] = {}
+        # Adding positions[:length] to a sequence requires min(512, length) to be the length.
+        self._simpler: dict[sympy.Expr, sympy.Expr] = {}
+        for guard in map(self.named, guards):
+            if isinstance(guard, sympy.Eq):
+                for clamped, plain in (guard.args, guard.args[::-1]):
+                    if _is_clamped(clamped) and not _is_clamped(plain):
+                        self._simpler[clamped] = plain
 
     def named(self, expression: sympy.Expr) -> sympy.Expr:
         return expression.xreplace(self._symbols)
@@ -68,7 +86,7 @@ class Sizes:
             return size
         expression = size.node.expr
         if expression not in self._known:
-            self._known[expression] = integer(self.named(expression))
+            self._known[expression] = integer(self.named(expression).xreplace(self._simpler))
         return self._known[expression]
 
     def conditions(self, guard: sympy.Basic) -> list[tuple[Condition, Size]]:
@@ -144,15 +162,16 @@ def _rounded(name: str, parts: list[tuple[Size, Size]], expression: sympy.Expr) 
     raise Unsupported(f"the size {expression}")
 
 
-def only_excludes_small_sizes(guard: sympy.Basic) -> bool:
-    """PyTorch's own code asks this to choose strides, which are not ours to follow."""
-    if isinstance(guard, sympy.Ne):
-        return True
+def excludes_size_one(guard: sympy.Basic) -> bool:
+    """Whether it says no more than that a size is above 1."""
     if isinstance(guard, sympy.Or):
-        return any(only_excludes_small_sizes(term) for term in guard.args)
+        return any(excludes_size_one(term) for term in guard.args)
     if isinstance(guard, sympy.And):
-        return all(only_excludes_small_sizes(term) for term in guard.args)
-    if not isinstance(guard, sympy.Ge | sympy.Gt | sympy.Le | sympy.Lt):
+        return all(excludes_size_one(term) for term in guard.args)
+    if not isinstance(guard, sympy.core.relational.Relational) or isinstance(guard, sympy.Eq):
         return False
-    floor = float(guard.lts) if guard.lts.is_Number else math.inf
-    return floor <= (2 if isinstance(guard, sympy.Ge | sympy.Le) else 1)
+    bounds = (0, 1, 2) if isinstance(guard, sympy.Ge | sympy.Le) else (0, 1)
+    for size, bound in (guard.args, guard.args[::-1]):
+        if bound in bounds and size.xreplace(dict.fromkeys(size.free_symbols, _LARGE)) > 2:
+            return bool(guard.func(*(3 if side is size else side for side in guard.args)))
+    return False

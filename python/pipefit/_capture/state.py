@@ -38,9 +38,11 @@ class State:
         self._weights: dict[object, _Weight] = {}
         self._by_value: dict[Value, _Weight] = {}
         self._names: set[str] = set()
-        for name, tensor in model.state_dict(keep_vars=True).items():
-            if not isinstance(tensor, torch.Tensor):
-                continue
+        self._starts: dict[object, tuple[str, torch.Tensor]] = {}  # By address.
+        state = model.state_dict(keep_vars=True).items()
+        tensors = [(name, tensor) for name, tensor in state if isinstance(tensor, torch.Tensor)]
+        # Of the names of one tensor, one that is trained comes first.
+        for name, tensor in sorted(tensors, key=lambda item: not item[1].requires_grad):
             if _identity(tensor) in self._weights:
                 self._weights[_identity(tensor)].names.append(name)
                 self._names.add(name)
@@ -49,6 +51,10 @@ class State:
                 self._add(name, tensor, Kind.PARAMETER if is_parameter else Kind.BUFFER)
 
     def _add(self, name: str, tensor: torch.Tensor, kind: Kind) -> _Weight:
+        if not tensor.is_meta and tensor.numel():
+            other = self._starts.setdefault((tensor.device, tensor.data_ptr()), (name, tensor))
+            if other[1] is not tensor and (tensor.requires_grad or other[1].requires_grad):
+                raise Unsupported(f"{name} and {other[0]} are different views of the same memory")
         value = self._sketch.weight(name, tensor, kind == Kind.PARAMETER and tensor.requires_grad)
         weight = _Weight(value, tensor, kind, [name])
         self._weights[_identity(tensor)] = self._by_value[value] = weight
@@ -58,7 +64,8 @@ class State:
     def value_of(self, tensor: torch.Tensor, name: str) -> Value:
         """A tensor that is not in the state_dict becomes a constant, under a name like this."""
         if _identity(tensor) in self._weights:
-            return self._weights[_identity(tensor)].value
+            value = self._weights[_identity(tensor)].value
+            return value if tensor.requires_grad else value.detach()
         if tensor.requires_grad:
             raise Unsupported(
                 f"the tensor {name} needs a gradient, but is not a parameter of the model"
@@ -91,8 +98,14 @@ class State:
     def untrained(self) -> list[int]:
         return [value.number for value in self._by_value if not value.learned]
 
-    def counters(self) -> set[Value]:
-        return {weight.value for weight in self._weights.values() if weight.increment}
+    def read_after_change(self, readers: set[Value]) -> list[str]:
+        """The buffers that PyTorch would give those with this step's update, and we without."""
+        names = []
+        for reader in readers:
+            for weight in filter(None, map(self._by_value.get, reader.inputs)):
+                if weight.increment or any(x.number < reader.number for x, _ in weight.updates):
+                    names.append(weight.names[0])
+        return names
 
     def declare_averages(self) -> list[Value]:
         """Returns the sums. A layer that runs twice has two updates, which make one average."""

@@ -27,6 +27,8 @@ class WithLoss(nn.Module):
         self.model = model
         self.loss = loss
         self._inputs = inputs
+        # A model that is in training mode keeps its layers' own modes, such as a frozen norm's.
+        self.training_modes = {x: x.training for x in self.modules()} if model.training else {}
 
     def forward(self, *tensors: torch.Tensor) -> torch.Tensor:
         items = self._inputs.rebuild(tensors)
@@ -73,15 +75,20 @@ def module_path(node: fx.Node) -> str:
 
 @contextlib.contextmanager
 def in_mode(module: WithLoss, training: bool) -> Iterator[None]:
-    """A model that is in training mode keeps its layers' own modes, such as a frozen norm's."""
     before = {layer: layer.training for layer in module.modules()}
-    if not (training and module.model.training):
+    if training and module.training_modes:
+        _set_modes(module.training_modes)
+    else:
         module.train(training)
     try:
         yield
     finally:
-        for layer, was_training in before.items():
-            layer.training = was_training
+        _set_modes(before)
+
+
+def _set_modes(modes: Mapping[nn.Module, bool]) -> None:
+    for layer, training in modes.items():
+        layer.training = training
 
 
 def export(

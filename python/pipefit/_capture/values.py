@@ -31,7 +31,7 @@ VIEWS = ("reshape", "permute", "broadcast", "split", "every", "detach")
 def widened(dtype: torch.dtype) -> torch.dtype:
     """The type of the graph that holds every value of this one."""
     if dtype.is_complex:
-        raise Unsupported("complex numbers")
+        raise Unsupported("with complex numbers")
     if dtype in _NAMES:
         return dtype
     return torch.float32 if dtype.is_floating_point else torch.int64

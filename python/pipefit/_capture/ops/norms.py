@@ -133,7 +133,7 @@ def _batch_norm(
     group: Size = x.shape[0]
     if examples is not None and examples[0] == 0 and has_batch(group):
         # Each example's rows are brought together, as after reshaping [time, batch] to one axis.
-        _, outer, inner = examples
+        outer, inner = examples[1:]
         group = Dim(draft.NORM_GROUP) * outer * inner
         if outer != 1:
             rows = x.reshape(outer, BATCH, inner, *x.shape[1:]).transpose(0, 1).reshape(*x.shape)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ..._native.draft import Condition, minimum
 from ..aliases import replaced
 from ..problems import Unsupported
 from ..sizes import Size
@@ -20,7 +21,9 @@ def _same(call: Call, x: Value, *_: Any, **__: Any) -> Value:
 
 @handles("detach")
 def _detach(call: Call, x: Value) -> Value:
-    return x.detach()
+    return (
+        x.apply("detach") if x.is_float else x
+    )  # Even without a gradient yet: a write may follow.
 
 
 @handles("copy")
@@ -66,22 +69,24 @@ def _reverse_axes(call: Call, x: Value) -> Value:
     return x.permute(*reversed(range(x.rank)))
 
 
-def _from_start(call: Call, index: Size, size: Size) -> Size:
-    """PyTorch's guards hold the sizes to the side of each end that the example is on."""
-    if call.sketch.at_example(index) < 0:
-        index = index + size
-        return 0 if call.sketch.at_example(index) < 0 else index
-    return size if call.sketch.at_example(index - size) > 0 else index
+def _place(call: Call, index: Size, size: Size) -> Size:
+    """Where an index points, if it is inside the axis."""
+    if call.sketch.at_example(index) >= 0:
+        return index
+    call.sketch.require(Condition.NOT_NEGATIVE, -1 - index)
+    return index + size
 
 
 def _sliced(call: Call, x: Value, dim: int, start: Size | None, step: Size, length: Size) -> Value:
-    first = _from_start(call, start or 0, x.shape[dim])
+    """`length` is PyTorch's, which allows for a slice that reaches beyond the axis."""
+    size = x.shape[dim]
+    first = _place(call, start or 0, size)
+    if first != 0 and first + length != size:
+        first = minimum(first, size) if first == start else first - minimum(first, 0)
     if step == 1:
         return x.narrow(dim, first, length)
-    spaced = x.narrow(dim, first, x.shape[dim] - first).apply(
-        "every", axis=x.axis(dim), step=whole(step)
-    )
-    return spaced.narrow(dim, 0, length)
+    rest = x.narrow(dim, first, size - first)
+    return rest.apply("every", axis=x.axis(dim), step=whole(step)).narrow(dim, 0, length)
 
 
 @handles("slice")
@@ -93,12 +98,12 @@ def _slice(
 
 @handles("narrow.default")
 def _narrow(call: Call, x: Value, dim: int, start: Size, length: Size) -> Value:
-    return _sliced(call, x, dim, start, 1, length)
+    return x.narrow(dim, _place(call, start, x.shape[dim]), length)
 
 
 @handles("select")
 def _select(call: Call, x: Value, dim: int, index: Size) -> Value:
-    return _sliced(call, x, dim, index, 1, 1).squeeze(dim)
+    return _narrow(call, x, dim, index, 1).squeeze(dim)
 
 
 @handles("slice_scatter")
