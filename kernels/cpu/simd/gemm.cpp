@@ -29,7 +29,7 @@ constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 // Of a block of b. Processors with wider vectors have a larger second cache.
 constexpr int64_t kDepth = 384, kBlockFloats = (kLanes >= 16 ? 128 : 48) * int64_t{1024};
 // A transposed a is copied this many rows at a time, so that all of each cache line is used.
-constexpr int64_t kBandRows = 8 * kStripRows;
+constexpr int64_t kBandRows = int64_t{8} * kStripRows;
 // Rows of b that are at most this far apart are as good as panels, unless they straddle cache lines
 // and are read often.
 constexpr int64_t kNearRows = 320;
