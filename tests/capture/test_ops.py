@@ -52,6 +52,7 @@ SEQUENCE_OPS = {
     "comparisons": lambda x: x * ((x > 0) & (x <= 1) | (x < -1) ^ (x != x.flip(1))) + (x >= 0.5),
     "where": lambda x: torch.where(x > 0, x, 0.5).masked_fill(~(x < 1), -2) + x.nan_to_num(),
     "integers": lambda x: x * (places(x) // 2 - (-places(x)) % 4 + places(x).clamp(1, 3) ** 2),
+    "bytes": lambda x: x * (places(x).byte() - 3) + ~(x > 0).byte(),
     "sizes as numbers": lambda x: x / x.shape[1] + x * x.shape[1] ** -0.5,
     "sums": lambda x: x.sum(1) + x.mean((1, 2), keepdim=True)[:, 0] + x.cumsum(1).mean(1),
     "moments": lambda x: x.var(1) + x.std(1, correction=0) + x.var(-1, False).sum(1, keepdim=True),

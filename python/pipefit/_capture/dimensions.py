@@ -13,7 +13,7 @@ import torch
 from .._native import draft
 from .._native.draft import Dim
 from .problems import Line, Problem, Unsupported, is_library
-from .sizes import Shape, Sizes, expression_of, excludes_size_one, symbol_for
+from .sizes import Shape, Sizes, excludes_size_one, expression_of, symbol_for
 from .values import Sketch
 
 Axis = tuple[str, int]  # Of an input.

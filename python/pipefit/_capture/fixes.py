@@ -240,7 +240,7 @@ def fixes_for_export(module: nn.Module, watch: Watch) -> Iterator[None]:
         stack.enter_context(without_cache(module))
         stack.enter_context(without_checkpoints())
         stack.enter_context(_watch_functions(watch))
-        # Otherwise a branch on `size > 1` leaves no guard, and a slice holds for one side of its end.
+        # Otherwise `if size > 1` leaves no guard, and a slice holds for one side of its end.
         stack.enter_context(fx_config.patch(backed_size_oblivious=True))
         stack.enter_context(fx.traceback.preserve_node_meta())
 

@@ -183,7 +183,10 @@ class Interpreter:
         """Later ops are given sizes as PyTorch wrote them, which may differ from ours in form."""
         if value.rank != tensor.dim():
             raise Unsupported("in this form")
-        return value.cast(widened(tensor.dtype)).coerce(tuple(map(self._sizes.size, tensor.shape)))
+        value = value.cast(widened(tensor.dtype))
+        if tensor.dtype == torch.uint8 and value.step.op in ("add", "sub", "mul"):
+            value -= value.combine("floor_div", 256) * 256
+        return value.coerce(tuple(map(self._sizes.size, tensor.shape)))
 
     def _decompose(self, op: OpOverload, arguments: Any, fakes: Any) -> Any:
         """Runs PyTorch's own account of the op in terms of others, and follows those."""
