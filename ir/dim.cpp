@@ -200,8 +200,9 @@ Dim floor_div(const Dim& numerator, const Dim& divisor) {
       return outside + floor_div(inner->left + others * inner->right, divisor * inner->right);
     }
   }
-  Dim::Factor factor{fmt::format("floor(({})/({}))", remainder.text(), divisor.text()),
-                     std::make_shared<const Function>(Function::Kind::kQuotient, remainder, divisor)};
+  Dim::Factor factor{
+      fmt::format("floor(({})/({}))", remainder.text(), divisor.text()),
+      std::make_shared<const Function>(Function::Kind::kQuotient, remainder, divisor)};
   return outside + Dim::from_terms({{Dim::Product{std::move(factor)}, 1}});
 }
 

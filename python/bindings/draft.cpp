@@ -220,8 +220,8 @@ void bind_declarations(nb::class_<Draft>& draft) {
 
 }  // namespace
 
-void bind_draft(nb::module_& parent) {
-  nb::module_ module = parent.def_submodule("draft");
+void bind_draft(nb::module_& native) {
+  nb::module_ module = native.def_submodule("draft");
   bind_dim(module);
   bind_enums(module);
   nb::class_<Draft> draft(module, "Draft");

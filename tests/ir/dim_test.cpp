@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <random>
-#include <random>
 
 #include "tests/kernels/graph_fixture.h"
 
