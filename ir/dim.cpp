@@ -180,7 +180,7 @@ Dim floor_div(const Dim& numerator, const Dim& divisor) {
     whole[others] = rounded_down(coefficient, scale);
     coefficient -= whole[others] * scale;
   }
-  const Dim outside = Dim::from_terms(std::move(whole));
+  Dim outside = Dim::from_terms(std::move(whole));
   const Dim remainder = Dim::from_terms(std::move(rest));
   if (remainder == 0 || (remainder.is_constant() && divisor.is_constant())) return outside;
 

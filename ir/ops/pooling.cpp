@@ -21,7 +21,7 @@ TensorType pooled(const TensorType& x, const Attributes& attributes) {
                                  ceil ? Window::Rounding::kUp : Window::Rounding::kDown)};
 }
 
-const Signature& as_average(const Signature& s) {
+Signature as_average(const Signature& s) {
   require(Window::of(s.attributes).dilation == Window::Pair{1, 1},
           "an average pool cannot be dilated");
   counts_padding(s.attributes);  // Checks its kind.

@@ -75,8 +75,10 @@ File unpack_gzip(const std::string& path) {
   try {
     File file = temporary_file();
     std::vector<std::byte> piece(kMiB);
-    for (Bytes offset = 0; const size_t count = stream.read(piece); offset += Bytes(count)) {
+    Bytes offset = 0;
+    for (size_t count = stream.read(piece); count > 0; count = stream.read(piece)) {
       file.write(offset, std::span(piece).first(count));
+      offset += static_cast<Bytes>(count);
     }
     return file;
   } catch (const InputError&) {

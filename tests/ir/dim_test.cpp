@@ -5,6 +5,7 @@
 #include <random>
 
 #include "tests/kernels/graph_fixture.h"
+#include "tests/support/dice.h"
 
 namespace pipefit {
 namespace {
@@ -76,8 +77,8 @@ TEST_F(Dims, QuotientsAreCanonical) {
 
 // Every form that is simplified keeps its value, and stays within its bounds.
 TEST_F(Dims, RandomExpressionsKeepTheirValues) {
-  std::mt19937 random(1);
-  const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
+  Dice dice(1);
+  const auto below = [&](int limit) -> int64_t { return dice.between(0, limit - 1); };
   for (int round = 0; round < 2000; ++round) {
     const Bindings at = {{"a", 1 + below(40)}, {"b", 1 + below(40)}};
     Dim size = a;

@@ -38,6 +38,8 @@ inline std::vector<HostTensor> run_on_device(const KernelTable& kernels, const D
   visit(memory, [&](std::byte* base) {
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
+    inputs.reserve(input_starts.size());
+    outputs.reserve(output_starts.size());
     for (const size_t start : input_starts) inputs.push_back(base + start);
     for (const size_t start : output_starts) outputs.push_back(base + start);
     kernel({inputs, outputs, base});

@@ -15,8 +15,8 @@ namespace {
 
 using namespace testing;
 
-const std::string kGpt = "gpt:layers=1,width=6,heads=2,vocab=7,context=4";
-const std::string kSeq2seq = "seq2seq:layers=1,width=6,heads=2,ffn=5,vocab=7";
+constexpr const char* kGpt = "gpt:layers=1,width=6,heads=2,vocab=7,context=4";
+constexpr const char* kSeq2seq = "seq2seq:layers=1,width=6,heads=2,ffn=5,vocab=7";
 
 // A float64 model with its initial weights.
 struct Loaded {
@@ -55,8 +55,8 @@ struct Loaded {
 };
 
 TEST(Evaluation, SharesNoNodeWithTrainingAndComesAfterIt) {
-  for (const std::string& text :
-       {kGpt + ",tied=1", kSeq2seq, std::string("lenet"), std::string("resnet")}) {
+  for (const std::string& text : {kGpt + std::string(",tied=1"), std::string(kSeq2seq),
+                                  std::string("lenet"), std::string("resnet")}) {
     const Model model = make_builtin(text);
     const Evaluation& evaluation = model.evaluation;
     const NodeId last_of_training = std::max(model.graph.value(model.loss.at(0).sum).producer,
@@ -70,7 +70,7 @@ TEST(Evaluation, SharesNoNodeWithTrainingAndComesAfterIt) {
 
 TEST(Evaluation, IsTrainingWithoutDropout) {
   const Bindings sizes = {{kBatch, 1}, {"sequence", 3}, {"source", 3}, {"target", 3}};
-  for (const std::string& text : {kGpt, kSeq2seq}) {
+  for (const std::string text : {kGpt, kSeq2seq}) {
     Loaded plain(text + ",dropout=0", sizes), dropping(text + ",dropout=0.5", sizes);
     for (Loaded* loaded : {&plain, &dropping}) {
       for (size_t i = 0; i < loaded->model.inputs.size(); ++i) loaded->give(i, {1, 0, 1});

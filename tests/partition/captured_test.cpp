@@ -169,7 +169,7 @@ TEST_F(Captured, TheVerifierFindsABufferThatIsTooSmallOnlyForShortBatches) {
   Buffer& padding = *std::ranges::find_if(program.buffers, [&](const Buffer& buffer) {
     return buffer.name == "fill" && buffer.size > 4;
   });
-  EXPECT_EQ(padding.size, 2 * (20 - 2) * kWidth * 4);
+  EXPECT_EQ(padding.size, kWidth * 2 * (20 - 2) * 4);
   padding.size -= 4;
   expect_fault(faulty, "too few for");
 }

@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -48,7 +49,7 @@ inline Schema classifier(Shape image, int64_t classes = 10) {
 inline std::vector<int> levels(const std::vector<float>& values) {
   std::vector<int> result;
   result.reserve(values.size());
-  for (const float value : values) result.push_back(static_cast<int>(value * 255 + 0.5F));
+  for (const float value : values) result.push_back(static_cast<int>(std::lround(value * 255)));
   return result;
 }
 

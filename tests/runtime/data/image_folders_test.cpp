@@ -84,6 +84,7 @@ Pixels pixels_of(const std::string& path) {
 // The first level and the label of each example.
 std::vector<Pixels> contents(const Dataset& data) {
   std::vector<Pixels> all;
+  all.reserve(data.size());
   for (int64_t example = 0; example < data.size(); ++example) {
     all.push_back({levels(read_field<float>(data, {example}, 0))[0],
                    static_cast<int>(read_field(data, {example}, 1)[0])});

@@ -138,8 +138,9 @@ TEST_F(Reader, RejectsFalseHeaders) {
 TEST_F(Reader, AChangedByteIsRejectedOrStaysWithinTheFile) {
   const std::string whole =
       safetensors_of({{"a", "F32", "[2,1]", "01234567"}, {"b", "I16", "[3]", "abcdef"}});
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must be repeatable.
   std::mt19937 random(1);
-  int accepted = 0;
+  int refused = 0;
   for (int trial = 0; trial < 1000; ++trial) {
     std::string changed = whole;
     changed[random() % whole.size()] = "0189-,[]\"e\xff"[random() % 11];
@@ -147,12 +148,12 @@ TEST_F(Reader, AChangedByteIsRejectedOrStaysWithinTheFile) {
       const SafetensorsReader file = open(changed);
       for (const auto& [name, tensor] : file.tensors())
         read_as<double>(file, name, DType::kFloat64);
-      ++accepted;
     } catch (const InputError&) {  // Any other error fails the test.
+      ++refused;
     }
   }
-  EXPECT_GT(accepted, 0);
-  EXPECT_LT(accepted, 500);
+  EXPECT_GT(refused, 500);
+  EXPECT_LT(refused, 1000);
 }
 
 TEST_F(Reader, AnIndexNamesOnlyFilesBesideIt) {
