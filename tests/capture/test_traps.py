@@ -96,6 +96,11 @@ def test_a_custom_backward_is_refused_and_the_advice_works():
     assert oracle.errors(ours, oracle.torch_step(model, X))["gradient"] < 1e-6
 
 
+def test_a_parameter_outside_the_model_is_refused():
+    outside = nn.Parameter(torch.ones(3))
+    assert "not a parameter of the model" in refusal(linear_then(lambda m, x: x * outside))
+
+
 def test_hooks_on_gradients_are_refused():
     model = linear_then(lambda m, x: x)
     model.fc.weight.register_hook(lambda gradient: gradient * 0)

@@ -145,6 +145,9 @@ class _Capture:
             program, watch = export(self._module, tensors, varying)
         self._problems += watch.problems
         self._warnings |= watch.warnings
+        for name, constant in program.constants.items():
+            if "lifted_tensor" in name and isinstance(constant, torch.Tensor):
+                program.constants[name] = watch.original_of(constant)
         if training:
             self._refuse_replaced_state(program, watch.replaced)
         return program
@@ -191,7 +194,7 @@ class _Capture:
         loss: Value = interpreter.run(program.graph_module, arguments)[-1].read()
         self._problems += keep_guards(self._sketch, sizes, fakes)
         for name, alias in held.items():
-            if alias.storage.value is not before[name] and not name.startswith("lifted_tensor"):
+            if alias.storage.value is not before[name] and "lifted_tensor" not in name:
                 write = interpreter.last_writes.get(alias.storage)
                 self._take_change(name, before[name], alias.storage.value, write, findings.training)
         return loss

@@ -48,6 +48,7 @@ class Watch(TorchFunctionMode):
         self.problems: list[Problem] = []
         self.warnings: set[str] = set()
         self.replaced: set[str] = set()  # Tensors that were assigned to, which the export forgets.
+        self._outside: list[torch.Tensor] = []  # Those that need a gradient, from closures.
         self._paths = paths
         self._branches: collections.Counter[Line] = collections.Counter()
         # By id. Each holds its tensor, so that the id stays its own.
@@ -62,6 +63,11 @@ class Watch(TorchFunctionMode):
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         module = self._module_of(reversed(frames))
         return self._paths[module] if module is not None else ""
+
+    def original_of(self, constant: torch.Tensor) -> torch.Tensor:
+        """The export makes a detached constant of a parameter that is not reached by attribute."""
+        same = (x for x in self._outside if x.untyped_storage() is constant.untyped_storage())
+        return next((x for x in same if x.shape == constant.shape), constant)
 
     def _running_module(self) -> nn.Module | None:
         return self._module_of(frame for frame, _ in traceback.walk_stack(None))
@@ -91,6 +97,9 @@ class Watch(TorchFunctionMode):
             return None
         if name == "requires_grad_" and isinstance(first, nn.Parameter):
             self.note("requires_grad_ on a parameter in the forward pass is not supported")
+        for leaf in pytree.tree_leaves((args, kwargs)):
+            if type(leaf) in (torch.Tensor, nn.Parameter) and leaf.requires_grad:
+                self._outside.append(leaf)
         frame = users_frame()
         if (
             name == "__len__"

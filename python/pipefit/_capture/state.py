@@ -68,7 +68,8 @@ class State:
             return value if tensor.requires_grad else value.detach()
         if tensor.requires_grad:
             raise Unsupported(
-                f"the tensor {name} needs a gradient, but is not a parameter of the model"
+                f"it uses a tensor {list(tensor.shape)} that needs a gradient, but is not a "
+                "parameter of the model"
             )
         if tensor.numel() == 1 and not tensor.is_meta:
             number = self._sketch.constant(tensor.item(), widened(tensor.dtype))
