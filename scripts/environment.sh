@@ -92,5 +92,7 @@ use_torch() {
 create_torch_environment() {
   say "installing PyTorch into $1 (once; 6 GB)"
   quietly "$PIPEFIT_PREFIX/bin/python" -m venv --system-site-packages "$1" || creation_failed venv
-  pip_install "$1/bin/python" --requirement "$root/scripts/requirements.txt" || creation_failed pip
+  # Python compiles the few modules that it imports, which is far quicker than compiling all.
+  pip_install "$1/bin/python" --no-compile --requirement "$root/scripts/requirements.txt" ||
+    creation_failed pip
 }

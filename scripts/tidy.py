@@ -92,12 +92,17 @@ def tidy_command(compiler: str) -> tuple[str, ...]:
     return ("clang-tidy", "--quiet", *(f"--extra-arg={flag}" for flag in flags))
 
 
+@functools.cache
+def settings_in(folder: Path) -> str:
+    settings = output_of("clang-tidy", "--version")
+    settings += output_of("clang-tidy", "--dump-config", folder / "any.cpp", "--")
+    return re.sub(r"(?m)^ *(Host CPU|User):.*", "", settings)
+
+
 def stamp_name(source: Source, inputs: list[Path]) -> str:
     """Hashes whole files, since preprocessing drops the comments and macros that checks read."""
-    settings = output_of("clang-tidy", "--version")
-    settings += output_of("clang-tidy", "--dump-config", source.path, "--")
     parts = [
-        re.sub(r"(?m)^ *(Host CPU|User):.*", "", settings),
+        settings_in(source.path.parent),
         tidy_command(source.compiler),
         source.arguments,
         [content_hash(path) for path in inputs],

@@ -250,7 +250,7 @@ def fixes_for_export(module: nn.Module, watch: Watch) -> Iterator[None]:
         stack.enter_context(without_checkpoints())
         stack.enter_context(_watch_functions(watch))
         # Otherwise `if size > 1` leaves no guard, and a slice holds for one side of its end.
-        stack.enter_context(fx_config.patch(backed_size_oblivious=True))
+        stack.enter_context(fx_config.patch(backed_size_oblivious=True))  # type: ignore[attr-defined]
         stack.enter_context(fx.traceback.preserve_node_meta())
 
         # The watch must be inside the export's own modes, to see calls as the user wrote them.
