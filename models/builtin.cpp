@@ -8,6 +8,7 @@
 #include "models/lenet.h"
 #include "models/resnet.h"
 #include "models/seq2seq.h"
+#include "models/unet.h"
 
 namespace pipefit {
 namespace {
@@ -19,7 +20,7 @@ struct Builtin {
 
 constexpr std::array kBuiltins = {Builtin{"gpt", build_gpt}, Builtin{"lenet", build_lenet},
                                   Builtin{"resnet", build_resnet},
-                                  Builtin{"seq2seq", build_seq2seq}};
+                                  Builtin{"seq2seq", build_seq2seq}, Builtin{"unet", build_unet}};
 
 }  // namespace
 

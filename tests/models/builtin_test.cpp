@@ -55,6 +55,13 @@ TEST(Seq2seq, HasTheParametersOfPegasusLargeButForItsPositionTables) {
   EXPECT_THAT([] { make_builtin("seq2seq:heads=7"); }, is_refused_with("multiple of heads=7"));
 }
 
+TEST(Unet, HasTheParameterCountsOfTorchgpipe) {
+  EXPECT_EQ(parameters("unet:convs=11,channels=128"), 2'213'834'176);
+  EXPECT_EQ(parameters("unet:convs=48,channels=160"), 15'822'206'000);
+  EXPECT_THAT([] { make_builtin("unet:channels=3"); }, is_refused_with("must be even"));
+  EXPECT_THAT([] { make_builtin("unet:size=100"); }, is_refused_with("multiple of 32"));
+}
+
 TEST(Classifiers, RefuseBadSettings) {
   EXPECT_NO_THROW(make_builtin("lenet:size=12"));
   EXPECT_THAT([] { make_builtin("lenet:size=11"); }, is_refused_with("size=12 or more"));
