@@ -12,17 +12,22 @@ def command_line(*arguments, ranks=None):
     return [*launcher, "pipefit", *map(str, arguments)]
 
 
-def pipefit(*arguments, ranks=None, status=0):
+def run_to_end(command, status=0, **options):
     result = subprocess.run(
-        command_line(*arguments, ranks=ranks),
+        command,
         capture_output=True,
         text=True,
         stdin=subprocess.DEVNULL,
         timeout=280,
         check=False,
+        **options,
     )
     assert result.returncode == status, result.stderr
     return result
+
+
+def pipefit(*arguments, ranks=None, status=0):
+    return run_to_end(command_line(*arguments, ranks=ranks), status)
 
 
 def plan(*arguments, status=0):

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import pipefit
 import pytest
 
+from tests.launch.command import run_to_end
 from tests.python.jobs import losses, tokens, trainer
 
 PRELUDE = """
@@ -33,18 +33,8 @@ def error_of(call, *arguments):
 
 def run(script, ranks=None, status=0, before="", **variables):
     launcher = ["mpirun", "-np", str(ranks)] if ranks else []
-    result = subprocess.run(
-        [*launcher, sys.executable, "-c", before + PRELUDE + textwrap.dedent(script)],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-        stdin=subprocess.DEVNULL,
-        timeout=280,
-        check=False,
-    )
-    assert result.returncode == status, result.stderr
-    return result
+    command = [*launcher, sys.executable, "-c", before + PRELUDE + textwrap.dedent(script)]
+    return run_to_end(command, status, cwd=Path(__file__).parents[2], env=os.environ | variables)
 
 
 def said(script, **options):

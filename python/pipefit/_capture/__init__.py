@@ -112,13 +112,10 @@ class _Capture:
                 self._results += [logits, targets]
                 break
 
-    def _all_problems(self) -> list[Problem]:
-        return self._problems + [each for value in self._results for each in value.problems]
-
     def finish(self) -> Graph:
-        needed = _ancestors(self._results)
-        if self._all_problems():
-            raise report(self._name, self._all_problems())
+        problems = self._problems + [each for value in self._results for each in value.problems]
+        if problems:
+            raise report(self._name, problems)
         if not self._results[0].learned:
             raise Error(
                 f"the loss of {self._name} depends on no parameter that requires a gradient."
@@ -134,7 +131,7 @@ class _Capture:
             native.declare_condition(kind, excess, origin)
         config = getattr(self._module.model, "config", None)
         declare_inputs(self._sketch, self._values, self._inputs.example, self._findings, config)
-        weights = self._state.declare_weights(needed)
+        weights = self._state.declare_weights(_ancestors(self._results))
         return Graph(native.finish(self._name), weights, self._module, self._inputs)
 
     def _export(self, training: bool) -> ExportedProgram:

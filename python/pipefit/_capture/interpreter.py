@@ -24,7 +24,6 @@ from .state import State
 from .tracing import module_path
 from .values import Sketch, Value, widened
 
-_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _DEEPEST_DECOMPOSITION = 8
 _DEPENDS_ON_DATA = (
     "gives a size or a Python number that depends on the data. Keep the shape, and use "
@@ -175,7 +174,7 @@ class Interpreter:
             return self._sizes.size(leaf)
         if isinstance(leaf, torch.SymFloat):
             return real_number(self._sketch, self._sizes.named(leaf.node.expr))
-        if isinstance(leaf, (complex, *_SYMBOLIC)):
+        if isinstance(leaf, complex | torch.SymBool):
             raise Unsupported(f"with the argument {leaf}")
         return leaf
 
