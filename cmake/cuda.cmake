@@ -2,12 +2,11 @@
 
 set(PIPEFIT_CUDA AUTO CACHE STRING "The CUDA back end (nvcc, cuBLAS, cuDNN, NCCL): AUTO, ON or OFF")
 
-include(${CMAKE_CURRENT_LIST_DIR}/cuda_sources.cmake)
-
 set(missing "")
 if(PIPEFIT_CUDA)
   include(${CMAKE_CURRENT_LIST_DIR}/cuda_search.cmake)
 endif()
+include(${CMAKE_CURRENT_LIST_DIR}/cuda_sources.cmake)
 list(JOIN missing ", and " missing)
 set(PIPEFIT_CUDA_MISSING "${missing}" CACHE INTERNAL "What ./run reports")
 

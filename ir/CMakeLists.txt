@@ -36,6 +36,7 @@ pipefit_library(ir
     ops/elementwise.cpp
     ops/embedding.cpp
     ops/functions.cpp
+    ops/fused.cpp
     ops/grid_sample.cpp
     ops/indexing.cpp
     ops/layer_norm.cpp
@@ -58,6 +59,7 @@ pipefit_library(ir
     training/gradients.cpp
     training/heads.cpp
     training/phases.cpp
+    training/precision.cpp
     training/tallies.cpp
     training/tile.cpp
     training/tiled_head.cpp

@@ -34,6 +34,7 @@ class Attributes {
 
   Attributes bound(const Bindings& bindings) const;
   std::string text() const;  // Different attributes have different texts.
+  bool operator==(const Attributes&) const = default;
 
  private:
   template <class T>

@@ -7,6 +7,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "ir/half.h"
 #include "ir/tensor_type.h"
 
 namespace pipefit {
@@ -22,7 +23,7 @@ To convert(From value) {
   return static_cast<To>(value);
 }
 
-// Calls `function` with a zero of the C++ type that stores `dtype`.
+// Calls `function` with a zero of the C++ type that stores `dtype`, which is no half.
 template <class Function>
 auto with_element_type(DType dtype, Function function) {
   if (dtype == DType::kFloat32) return function(float{});
@@ -34,6 +35,11 @@ auto with_element_type(DType dtype, Function function) {
 // These copy bytes, because an output may overwrite an input of another type.
 template <class T>
 T load_element(DType dtype, const void* data, int64_t index) {
+  if (is_half(dtype)) {
+    uint16_t half = 0;
+    std::memcpy(&half, static_cast<const uint16_t*>(data) + index, sizeof half);
+    return convert<T>(dtype == DType::kBFloat16 ? from_bfloat16(half) : from_float16(half));
+  }
   return with_element_type(dtype, [&](auto element) {
     std::memcpy(&element, static_cast<const decltype(element)*>(data) + index, sizeof element);
     return convert<T>(element);
@@ -42,6 +48,12 @@ T load_element(DType dtype, const void* data, int64_t index) {
 
 template <class T>
 void store_element(DType dtype, void* data, int64_t index, T value) {
+  if (is_half(dtype)) {
+    const auto single = static_cast<float>(value);
+    const uint16_t half = dtype == DType::kBFloat16 ? to_bfloat16(single) : to_float16(single);
+    std::memcpy(static_cast<uint16_t*>(data) + index, &half, sizeof half);
+    return;
+  }
   with_element_type(dtype, [&](auto element) {
     element = convert<decltype(element)>(value);
     std::memcpy(static_cast<decltype(element)*>(data) + index, &element, sizeof element);

@@ -59,6 +59,10 @@ class Graph {
   // Checks the node against its op, and gives it its outputs. Throws InputError.
   const Node& add_node(Node node);
 
+  // For passes over a finished graph. No shape rule checks the result.
+  void set_dtype(ValueId id, DType dtype) { values_.at(id).type.dtype = dtype; }
+  Attributes& attributes_of(NodeId id) { return nodes_.at(id).attributes; }
+
   const Value& value(ValueId id) const { return values_.at(id); }
   const Node& node(NodeId id) const { return nodes_.at(id); }
   int value_count() const { return static_cast<int>(values_.size()); }

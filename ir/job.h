@@ -24,6 +24,7 @@ struct Job {
   int64_t norm_group = 1;
   // For the dimensions that vary from step to step. Each ends at its size in `dims`.
   std::map<std::string, SizeRange, std::less<>> ranges;
+  DType precision = DType::kFloat32;  // Or a half: see ir/training/precision.h.
 
   SizeRange range(std::string_view name) const {
     const auto found = ranges.find(name);

@@ -107,7 +107,16 @@ struct Op {
 
   // Whether the kernels can add their one result to what the output holds.
   bool accumulates = false;
+
+  // For mixed precision (ir/training/precision.h). A product has that many factors, which are its
+  // first inputs. Another op may follow its inputs: if those are halves, so is its result.
+  size_t factors = 0;
+  bool follows = false;
 };
+
+// An attribute of a product: a half type that its kernel may round the factors to. Sums stay
+// float32.
+inline constexpr const char* kFactorType = "factors";
 
 const std::vector<Op>& all_ops();
 const Op& find_op(std::string_view name);  // Throws InputError.

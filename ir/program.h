@@ -71,6 +71,8 @@ struct Operand {
   Dim offset;
   Shape strides;
   int64_t replica_step = 0;  // Replica number r adds r times this to the offset.
+
+  bool operator==(const Operand&) const = default;
 };
 
 // A ring of events, of which a micro-batch uses one.
@@ -165,7 +167,8 @@ struct Port {
 // Ports besides the model's inputs and kRandomStateInput, which have a copy for each micro-batch.
 inline constexpr const char* kSettingsPort = "<update settings>";  // In: see ir/ops/update.h.
 inline constexpr const char* kExamplesPort = "<examples>";         // In: how many the step has.
-inline constexpr const char* kResultsPort = "<results>";           // Out, the same on every rank.
+inline constexpr const char* kLossScalePort = "<loss scale>";  // In, for float16. All copies alike.
+inline constexpr const char* kResultsPort = "<results>";       // Out, the same on every rank.
 enum ResultIndex { kLossResult, kSquaredNormResult, kResultCount };
 // An evaluation's results are instead the totals of TrainingGraph::tallies.
 

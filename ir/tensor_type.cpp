@@ -7,19 +7,27 @@ namespace pipefit {
 namespace {
 
 struct DTypeFacts {
-  std::string_view name;
+  std::string_view name, short_name;
   Bytes size;
 };
 
 // In the order of DType.
-constexpr std::array<DTypeFacts, 4> kDTypes = {
-    {{"float32", 4}, {"float64", 8}, {"int64", 8}, {"bool", 1}}};
+constexpr auto kDTypes = std::to_array<DTypeFacts>({{"float32", "fp32", 4},
+                                                    {"float64", "fp64", 8},
+                                                    {"int64", "i64", 8},
+                                                    {"bool", "bool", 1},
+                                                    {"bfloat16", "bf16", 2},
+                                                    {"float16", "fp16", 2}});
 
 }  // namespace
 
 Bytes size_of(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)).size; }
 
 std::string_view name_of(DType dtype) { return kDTypes.at(static_cast<size_t>(dtype)).name; }
+
+std::string_view short_name_of(DType dtype) {
+  return kDTypes.at(static_cast<size_t>(dtype)).short_name;
+}
 
 Extents evaluate(const Shape& shape, const Bindings& bindings) {
   Extents extents;

@@ -10,11 +10,14 @@
 
 namespace pipefit {
 
-enum class DType { kFloat32, kFloat64, kInt64, kBool };  // A bool is one byte, 0 or 1.
+// A bool is one byte, 0 or 1. The two halves are in no model: see ir/training/precision.h.
+enum class DType { kFloat32, kFloat64, kInt64, kBool, kBFloat16, kFloat16 };
 
 Bytes size_of(DType dtype);
 std::string_view name_of(DType dtype);
-inline bool is_float(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64; }
+std::string_view short_name_of(DType dtype);  // "fp32", "bf16"
+inline bool is_half(DType dtype) { return dtype == DType::kBFloat16 || dtype == DType::kFloat16; }
+inline bool is_float(DType dtype) { return dtype != DType::kInt64 && dtype != DType::kBool; }
 
 using Shape = std::vector<Dim>;
 using Extents = std::vector<int64_t>;  // A shape or strides with every dimension known.

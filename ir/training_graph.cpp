@@ -5,6 +5,7 @@
 
 #include "ir/error.h"
 #include "ir/training/draft.h"
+#include "ir/training/precision.h"
 
 namespace pipefit {
 namespace {
@@ -66,27 +67,28 @@ TrainingGraph finish(Draft& draft) {
   if (!draft.training.tallies.empty()) results.evaluation = draft.model.evaluation;
   describe_sizes(draft);
   accumulate_in_producers(draft);
+  narrow(draft.training);
   return std::move(draft.training);
 }
 
 }  // namespace
 
-TrainingGraph differentiate(const Model& model) {
+TrainingGraph differentiate(const Model& model, DType precision) {
   if (model.loss.empty()) reject("the model has no loss");
   check_terms(model.graph, model.loss);
   check_counts(model);
   check_terms(model.graph, model.evaluation.loss);
-  Draft draft(model);
+  Draft draft(model, precision);
   add_training(draft);
   if (!model.evaluation.loss.empty()) add_evaluation(draft, Phase::kEvaluation);
   return finish(draft);
 }
 
-TrainingGraph evaluation_only(const Model& model) {
+TrainingGraph evaluation_only(const Model& model, DType precision) {
   if (model.evaluation.loss.empty())
     reject("{} has no evaluation graph, so it cannot be evaluated.", model.name);
   check_terms(model.graph, model.evaluation.loss);
-  Draft draft(model);
+  Draft draft(model, precision);
   add_evaluation(draft, Phase::kForward);
   return finish(draft);
 }

@@ -59,7 +59,8 @@ struct TrainingGraph {
   // correct and the counted targets. Scalars of the type of `loss`, where there is one.
   std::vector<ValueId> tallies;
 
-  std::string mixing;  // See Model.
+  DType precision = DType::kFloat32;  // See ir/training/precision.h.
+  std::string mixing;                 // See Model.
   bool uses_norm_groups = false;
   // The model's, and that no size is negative. No batch whose sizes break one is run.
   std::vector<Condition> conditions;
@@ -73,13 +74,16 @@ struct TrainingGraph {
   Results results;
 
   bool trains() const { return loss != kNone; }
+
+  // If so, the gradients are multiplied by the input kLossScalePort.
+  bool scales_loss() const { return precision == DType::kFloat16; }
 };
 
 // Throws InputError if the loss breaks the rules of LossTerm, or nothing can be trained.
-TrainingGraph differentiate(const Model& model);
+TrainingGraph differentiate(const Model& model, DType precision = DType::kFloat32);
 
 // A graph that trains nothing, and whose forward pass is the model's evaluation. Throws InputError
 // if the model has none.
-TrainingGraph evaluation_only(const Model& model);
+TrainingGraph evaluation_only(const Model& model, DType precision = DType::kFloat32);
 
 }  // namespace pipefit

@@ -10,6 +10,7 @@ pipefit_library(kernels
     reference/dropout.cpp
     reference/elementwise.cpp
     reference/embedding.cpp
+    reference/fused.cpp
     reference/grid_sample.cpp
     reference/indexing.cpp
     reference/kernels.cpp
@@ -32,6 +33,8 @@ pipefit_library(cases
     cases/cases.cpp
     cases/checker.cpp
     cases/expectation.cpp
+    cases/fused_cases.cpp
+    cases/half_cases.cpp
     cases/image_cases.cpp
     cases/math_cases.cpp
     cases/recipes.cpp

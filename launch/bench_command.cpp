@@ -6,6 +6,7 @@
 #include "kernels/cpu/kernels.h"
 #include "launch/commands.h"
 #include "launch/host.h"
+#include "launch/median.h"
 #include "launch/output.h"
 #include "launch/rank_run.h"
 #include "launch/run_paths.h"
@@ -24,11 +25,6 @@ struct Measurement {
   Seconds start_up = 0;              // From the start of the command to that of the first step.
   std::vector<Bytes> peak_resident;  // By process.
 };
-
-Seconds median(std::vector<Seconds> times) {
-  std::ranges::sort(times);
-  return (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
-}
 
 Measurement measure(const Request& request, const Dataset& data, const RunOptions& run,
                     Seconds launched, World& world) {

@@ -77,8 +77,8 @@ Request read_request(OpenedModel opened, const JobOptions& options, Intent inten
     freeze(request.model, options.frozen);
     question.job = complete_job(options, request.model);
     request.sizes.emplace(request.model, question.job);
-    request.training =
-        intent == Intent::kEvaluate ? evaluation_only(request.model) : differentiate(request.model);
+    request.training = (intent == Intent::kEvaluate ? evaluation_only : differentiate)(
+        request.model, question.job.precision);
     request.choice = choose_devices(
         options, options.plan.empty() ? DeviceChoice() : open_saved(options.plan, request));
     if (is_cluster_file(options.devices)) request.cluster_path = options.devices;

@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "ir/text.h"
 #include "launch/commands.h"
 #include "launch/output.h"
@@ -69,11 +67,13 @@ std::string account_of(const Run& run) {
 }
 
 void require_finite(int64_t number, const StepResult& step) {
-  if (std::isfinite(step.loss) && std::isfinite(step.gradient_norm)) return;
+  if (step.is_finite()) return;
   throw AgreedError(
-      fmt::format("training diverged: step {} has loss {} and gradient norm {}. Try a lower --lr, "
-                  "--warmup or --clip.",
-                  number, step.loss, step.gradient_norm),
+      fmt::format(
+          "training diverged: step {} has loss {} and gradient norm {}. Try a lower --lr, "
+          "--warmup or --clip.{}",
+          number, step.loss, step.gradient_norm,
+          step.loss_scale ? " Numbers above 65504 overflow in fp16, but not in bf16 or fp32." : ""),
       kRunFailed);
 }
 
@@ -95,9 +95,11 @@ double take_steps(const Run& run, RankRun& rank, std::optional<LogFile>& log, bo
     require_finite(number, step.result);
     loss = step.result.loss;
     if (log) {
+      const std::optional<double>& scale = step.result.loss_scale;
       log->write(fmt::format(
-          "{{\"step\": {}, \"loss\": {}, \"grad_norm\": {}, \"lr\": {}, \"seconds\": {:.6f}}}\n",
-          number, loss, step.result.gradient_norm, rate, step.seconds));
+          "{{\"step\": {}, \"loss\": {}, \"grad_norm\": {}, \"lr\": {}, \"seconds\": {:.6f}{}}}\n",
+          number, loss, step.result.gradient_norm, rate, step.seconds,
+          scale ? fmt::format(", \"loss_scale\": {}", *scale) : ""));
     }
     if (reports) print_note(progress.after_step(loss, step.examples, step.seconds));
 

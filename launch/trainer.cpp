@@ -145,6 +145,11 @@ void Trainer::start(const WeightSource* source, int64_t short_batch) {
   });
   started_ = true;
   for (const StoredWeight& weight : program_.weights) load_weight(weight, source);
+
+  std::vector<Bindings> full;
+  for (const Share& share : micro_batches_of(job_.batch)) full.push_back(job_.sizes(share.size));
+  executor_.join_kernels(full);
+  loss_scale_ = {};
   steps_taken_ = 0;
   gradients_ = Gradients::kGone;
 }
@@ -207,7 +212,7 @@ std::vector<Bindings> Trainer::load(Executor& executor, int64_t step, double lea
       write_floats(executor, port, update_settings(job_.optimizer, learning_rate, step));
     } else if (port.name == kExamplesPort) {
       write_floats(executor, port, std::array{static_cast<double>(batch.size)});
-    } else {
+    } else if (port.name != kLossScalePort) {
       fill(port);
     }
   }
@@ -217,21 +222,42 @@ std::vector<Bindings> Trainer::load(Executor& executor, int64_t step, double lea
   return sizes;
 }
 
+StepResult Trainer::run_scaled(LossScale& scale, const std::function<Seconds()>& run) {
+  const auto port = std::ranges::find(program_.inputs, kLossScalePort, &Port::name);
+  if (port == program_.inputs.end()) return step_result(executor_, run());
+  for (Seconds seconds = 0;;) {
+    gradient_scale_ = scale.value();
+    for (int index = 0; index < program_.micro_batches; ++index)
+      store_element(port->type.dtype, executor_.port(*port, index).data(), 0, gradient_scale_);
+    seconds += run();
+    StepResult result = step_result(executor_, seconds);
+    result.loss_scale = gradient_scale_;
+    if (result.is_finite()) scale.count_clean_step();
+    if (result.is_finite() || !std::isfinite(result.loss) || !scale.shrink()) return result;
+  }
+}
+
 StepResult Trainer::step(int64_t number, double learning_rate, const Batch& batch) {
   if (program_.step.empty()) fail("this plan only evaluates, so it cannot take a step");
   check(batch, fmt::format("step {}", number));
-  const Seconds seconds = executor_.run_step(load(executor_, number, learning_rate, batch));
+  const std::vector<Bindings> sizes = load(executor_, number, learning_rate, batch);
+  std::function<bool()> may_update;
+  if (reads(kLossScalePort)) may_update = [this] { return step_result(executor_, 0).is_finite(); };
+  const StepResult result =
+      run_scaled(loss_scale_, [&] { return executor_.run_step(sizes, may_update); });
   ++steps_taken_;
   gradients_ = steps_leave_gradients(program_) ? Gradients::kWhole : Gradients::kPartial;
-  return step_result(executor_, seconds);
+  return result;
 }
 
 StepResult Trainer::trial(const Batch& batch) {
   if (program_.step.empty()) fail("this plan only evaluates, so it has no gradients");
   check(batch, "the batch");
-  const Seconds seconds = executor_.run_trial(load(executor_, 1, 0, batch));
+  const std::vector<Bindings> sizes = load(executor_, 1, 0, batch);
+  LossScale scale = loss_scale_;
+  const StepResult result = run_scaled(scale, [&] { return executor_.run_trial(sizes); });
   gradients_ = Gradients::kWhole;
-  return step_result(executor_, seconds);
+  return result;
 }
 
 EvaluationTotals Trainer::evaluate(const Batch& batch) {
@@ -271,6 +297,10 @@ void Trainer::read_gradient(const StoredWeight& weight, Bytes offset, std::span<
          weight.name);
   }
   executor_.read(weight.gradient, offset, out);
+  const DType dtype = weight.gradient.type.dtype;
+  for (int64_t i = 0; gradient_scale_ != 1 && i < std::ssize(out) / size_of(dtype); ++i)
+    store_element(dtype, out.data(), i,
+                  load_element<double>(dtype, out.data(), i) / gradient_scale_);
 }
 
 void Trainer::save(const WeightsWriter& writer) {

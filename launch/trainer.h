@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <optional>
 
 #include "launch/evaluation.h"
+#include "launch/loss_scale.h"
 #include "partition/plan.h"
 #include "runtime/executor.h"
 #include "runtime/weights/source.h"
@@ -24,6 +26,9 @@ struct StepResult {
   double loss = 0;
   double gradient_norm = 0;  // Before clipping.
   Seconds kernel_seconds = 0;
+  std::optional<double> loss_scale;  // In float16.
+
+  bool is_finite() const { return std::isfinite(loss) && std::isfinite(gradient_norm); }
 };
 
 // Consecutive examples of a batch.
@@ -61,6 +66,8 @@ class Trainer {
   // No rank may take a step until all have done this.
   void start(const WeightSource* source = nullptr, int64_t short_batch = 0);
 
+  // In float16, a batch whose gradients overflow is run again at half the loss scale. If that does
+  // not help, the result is not finite and no weight has changed.
   StepResult step(int64_t number, double learning_rate, const Batch& batch);
 
   // The loss and gradients of a step with dropout off. It changes no weight, optimizer state,
@@ -102,6 +109,7 @@ class Trainer {
   void check(const Batch& batch, std::string_view what) const;
   std::vector<Bindings> load(Executor& executor, int64_t step, double learning_rate,
                              const Batch& batch);
+  StepResult run_scaled(LossScale& scale, const std::function<Seconds()>& run);
 
   Job job_;
   const Program& program_;
@@ -109,6 +117,8 @@ class Trainer {
   int64_t steps_taken_ = 0;
   bool started_ = false;
   Gradients gradients_ = Gradients::kGone;
+  LossScale loss_scale_;
+  double gradient_scale_ = 1;  // What the stored gradients are multiplied by.
 
   Executor executor_;
   std::optional<Executor> evaluator_;

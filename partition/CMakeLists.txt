@@ -22,6 +22,7 @@ pipefit_library(partition
     lower/emitter.cpp
     lower/endpoints.cpp
     lower/evaluation.cpp
+    lower/halves.cpp
     lower/lane_clocks.cpp
     lower/liveness.cpp
     lower/lower.cpp
@@ -32,6 +33,7 @@ pipefit_library(partition
     lower/relay.cpp
     lower/rings.cpp
     lower/routes.cpp
+    lower/simplify.cpp
     lower/stage.cpp
     lower/streams.cpp
     lower/summary.cpp

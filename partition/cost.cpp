@@ -76,6 +76,13 @@ struct SizedCall {
     }
   }
 
+  // Convolutions keep float32 operands, and only plain attention reaches the tensor cores.
+  double half_gain(Work::Kind kind) const {
+    if (kind == Work::Kind::kMatmul) return 1;
+    if (kind == Work::Kind::kConvolution) return 0.3;
+    return attributes.flag("biased") || attributes.real("rate") != 0 ? 0 : 0.5;
+  }
+
   Effort effort() const {
     if (!op.work) {
       // The statistics come before the output.
@@ -86,6 +93,7 @@ struct SizedCall {
     Effort effort{work.flops, work.kind, work.elements ? *work.elements * element : bytes};
     effort.op = op.name;
     if (work.flops == 0) return effort;
+    if (attributes.has(kFactorType)) effort.half_gain = half_gain(work.kind);
     if (work.kind == Work::Kind::kConvolution) {
       add_convolution(effort);
     } else if (op.name == "matmul") {
@@ -99,7 +107,8 @@ struct SizedCall {
 };
 
 Seconds seconds_by_table(const DeviceKind& device, const Effort& effort) {
-  const double rate = device.flops * device.shares[static_cast<size_t>(effort.kind)];
+  const double rate = device.flops * device.shares[static_cast<size_t>(effort.kind)] *
+                      std::max(1.0, effort.half_gain * device.half_speedup);
   const double uncached = device.cache == 0 ? 0 : std::max(0.0, effort.bytes - device.cache);
   const double bytes = effort.bytes + 2 * uncached;
   if (device.is_cpu()) return device.launch + effort.flops / rate + bytes / device.bandwidth;
@@ -173,6 +182,7 @@ DeviceKind slower_of(DeviceKind a, const DeviceKind& b) {
   }
   a.bandwidth = std::min(a.bandwidth, b.bandwidth);
   a.winograd = std::min(a.winograd, b.winograd);
+  a.half_speedup = std::min(a.half_speedup, b.half_speedup);
   a.launch = std::max(a.launch, b.launch);
   return a;
 }

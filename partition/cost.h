@@ -22,6 +22,8 @@ struct Effort {
   double winograd = 0;  // The part of the flops and the waste that fast algorithms shrink.
   double reread = 0;    // In bytes: an operand that takes a second pass.
 
+  double half_gain = 0;  // How much of DeviceKind::half_speedup it gets.
+
   std::string_view op;  // If it is one kernel of the graph.
 };
 

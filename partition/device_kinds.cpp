@@ -78,6 +78,7 @@ constexpr int kHopper = 9;
 // What kernels reach of a card's peak.
 struct Efficiency {
   double matmul = 0, convolution = 0;
+  double half_speedup = 1;
 };
 
 constexpr double kAttentionShare = 0.3;
@@ -92,8 +93,8 @@ Efficiency efficiency_of(int generation, const GpuFigures& figures) {
   // That chip is the one with few flops for each byte of bandwidth.
   const bool doubled =
       generation > kAmpere || (generation == kAmpere && figures.flops > 16 * figures.bandwidth);
-  if (!doubled) return {0.88, 0.82};
-  return generation == kHopper ? Efficiency{0.75, 0.65} : Efficiency{0.65, 0.55};
+  if (!doubled) return {0.88, 0.82, generation < kAmpere ? 5.0 : 12.0};
+  return generation == kHopper ? Efficiency{0.75, 0.65, 12} : Efficiency{0.65, 0.55, 3};
 }
 
 // A card of about 70 W cannot hold its boost clock.
@@ -170,7 +171,13 @@ DeviceKind gpu_kind(const GpuFigures& figures) {
           .link = figures.link.value_or(Link{host_link.bandwidth * 5 / 6, 15e-6}),
           .host_link = host_link,
           .winograd = kWinograd,
-          .wave = kSerialFlop * figures.flops};
+          .wave = kSerialFlop * figures.flops,
+          .generation = generation,
+          .half_speedup = efficiency.half_speedup};
+}
+
+int least_generation(DType precision) {
+  return precision == DType::kBFloat16 ? kAmpere : precision == DType::kFloat16 ? kPascal : 0;
 }
 
 const GpuFigures* figures_of(std::string_view kind_name) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/tensor_type.h"
 #include "ir/units.h"
 
 namespace pipefit {
@@ -49,12 +50,20 @@ struct DeviceKind {
   double winograd = 1;
   double wave = 0;  // A product with this many results keeps half of it busy. 0 for any number.
   std::shared_ptr<const KernelSamples> samples;  // They correct the figures above.
+  int generation = 0;       // Of a GPU: the major number of its compute capability.
+  double half_speedup = 1;  // Of a matrix product, if its factors are halves.
 
   bool is_cpu() const { return memory == 0; }
   bool operator==(const DeviceKind&) const = default;
 };
 
 std::span<const DeviceKind> device_kinds();
+
+// The first generation of GPUs that multiplies in that precision. A CPU has them all.
+int least_generation(DType precision);
+inline bool has_precision(const DeviceKind& kind, DType precision) {
+  return kind.is_cpu() || kind.generation >= least_generation(precision);
+}
 
 // What a maker or a driver says of a card.
 struct GpuFigures {

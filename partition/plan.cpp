@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "ir/error.h"
 #include "ir/training/tiles.h"
 #include "partition/cost.h"
 #include "partition/lower/lower.h"
@@ -25,6 +26,19 @@ Job job_for(const TrainingGraph& training, Job job) {
   return job;
 }
 
+void require_precision(const Cluster& cluster, DType precision) {
+  for (const DeviceSpec& device : cluster) {
+    if (has_precision(device.kind, precision)) continue;
+    const auto all_have_fp16 = std::ranges::all_of(cluster, [](const DeviceSpec& other) {
+      return has_precision(other.kind, DType::kFloat16);
+    });
+    reject(
+        "a {} has no {}: that takes compute capability {}.0, and it has {}.x. Use --precision {}.",
+        device.kind.name, short_name_of(precision), least_generation(precision),
+        device.kind.generation, all_have_fp16 ? "fp16 or fp32" : "fp32");
+  }
+}
+
 double flops_of(const TrainingGraph& training, const Bindings& sizes) {
   double flops = 0;
   for (NodeId id = 0; id < training.graph.node_count(); ++id) {
@@ -43,7 +57,9 @@ class Variant {
       : plain_(training),
         tiles_(tiles),
         tiled_(tiles > 1 ? std::optional(with_tiles(training, tiles)) : std::nullopt),
-        problem_{tiled_ ? *tiled_ : training, {}, job_for(training, job), cluster} {}
+        problem_{tiled_ ? *tiled_ : training, {}, job_for(training, job), cluster} {
+    require_precision(cluster, training.precision);
+  }
   Variant(const Variant&) = delete;  // The problem refers to the graph.
   Variant& operator=(const Variant&) = delete;
 

@@ -6,6 +6,7 @@ pipefit_library(runtime
     gpu.cpp
     ${PIPEFIT_GPU_BUILD_SOURCE}
     labelled_error.cpp
+    stretches.cpp
     thread_lanes.cpp
     transport/host_transport.cpp
     transport/launcher.cpp

@@ -24,15 +24,18 @@ void check_within(const Bindings& sizes, const Bindings& largest) {
   }
 }
 
+bool are_largest(const Bindings& sizes, const Program& program) {
+  return std::ranges::all_of(program.largest,
+                             [&](const auto& most) { return sizes.at(most.first) == most.second; });
+}
+
 // Whether a job that has these sizes has them at nearly every step: full micro-batches, of a job
 // whose other dimensions are fixed. It must not depend on what has run, since it decides the bits.
 bool are_usual(const Bindings& sizes, const Program& program) {
   const auto is_fixed = [&](const auto& least) {
     return least.first == kBatch || least.second == program.largest.at(least.first);
   };
-  const auto is_largest = [&](const auto& most) { return sizes.at(most.first) == most.second; };
-  return std::ranges::all_of(program.smallest, is_fixed) &&
-         std::ranges::all_of(program.largest, is_largest);
+  return std::ranges::all_of(program.smallest, is_fixed) && are_largest(sizes, program);
 }
 
 // Calls with one key have the same spec at every size.
@@ -72,6 +75,15 @@ std::string key_of(const KernelSpec& spec, Lane lane) {
 
 }  // namespace
 
+KernelArgs Addresses::of(const BoundKernel& call, const BoundSizes& sizes, int micro_batch,
+                         std::byte* workspace) {
+  inputs_.clear();
+  outputs_.clear();
+  for (const Region& input : call.inputs) inputs_.push_back(input.start(sizes, micro_batch));
+  for (const Region& output : call.outputs) outputs_.push_back(output.start(sizes, micro_batch));
+  return {inputs_, outputs_, workspace};
+}
+
 Binder::Binder(const Program& program, const Placement& placement, Device& device,
                Device::Memory memory)
     : program_(program), replica_(placement.replica), device_(device), memory_(memory) {
@@ -107,7 +119,7 @@ std::shared_ptr<const BoundSizes> Binder::micro_batch_sizes(const Bindings& size
       {sizes, dropout,
        std::make_shared<BoundSizes>(has_examples ? bind_sizes(per_micro_batch_, sizes, dropout)
                                                  : BoundSizes{.has_examples = false})});
-  if (are_usual(sizes, program_)) usual_[static_cast<size_t>(dropout)] = cache_.front().bound;
+  if (are_largest(sizes, program_)) largest_[static_cast<size_t>(dropout)] = cache_.front().bound;
   const size_t affordable = kCachedKernels / (per_micro_batch_.forms.size() + 1);
   if (cache_.size() > std::clamp(affordable, kLeastCachedSizes, kCachedSizes)) {
     cache_.pop_back();
@@ -195,7 +207,7 @@ BoundSizes Binder::bind_sizes(const Tables& tables, const Bindings& sizes, Dropo
   for (const Form& form : tables.forms) {
     try {
       KernelSpec spec = spec_of(form, sizes, dropout);
-      if (!usual) hint_that_sizes_vary(spec);
+      if (!usual) hint_that_sizes_vary(spec, are_largest(sizes, program_));
       bound.kernels.push_back(shared_kernel(spec, form.lane));
     } catch (...) {
       std::rethrow_exception(labelled_error(bodies_[form.body][form.index].label.c_str()));

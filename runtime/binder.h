@@ -43,6 +43,18 @@ struct BoundKernel {
   int form = 0;
   std::vector<Region> inputs, outputs;
 };
+
+// The arguments of one call at a time. It keeps its memory, so that a launch does not allocate.
+class Addresses {
+ public:
+  KernelArgs of(const BoundKernel& call, const BoundSizes& sizes, int micro_batch,
+                std::byte* workspace);
+
+ private:
+  std::vector<const void*> inputs_;
+  std::vector<void*> outputs_;
+};
+
 struct BoundCopy {
   Region from, to;
 };
@@ -141,8 +153,8 @@ class Binder {
   std::map<std::string, std::weak_ptr<const Kernel>> kernels_;
   BoundSizes fixed_;
   std::list<Cached> cache_;  // Newest use first.
-  // By Dropout. The kernels of the usual sizes are slow to make, so they outlive their turn.
-  std::array<std::shared_ptr<const BoundSizes>, 2> usual_;
+  // By Dropout. The kernels of the largest sizes are slow to make, so they outlive their turn.
+  std::array<std::shared_ptr<const BoundSizes>, 2> largest_;
 };
 
 }  // namespace pipefit

@@ -35,6 +35,14 @@ class Device {
   // The addresses in `args` are copied. The kernel must last until the work is done.
   virtual void launch(Site site, const Kernel& kernel, const KernelArgs& args) = 0;
 
+  // Whether joined kernels are worth launching now. They are not while each kernel is timed.
+  virtual bool joins_kernels() const { return false; }
+
+  // At start-up: one kernel for the compute lane, which needs no arguments and does what `calls`
+  // does. That calls kernels of this device which have run before, and is not kept. The result is
+  // empty if the device cannot join them.
+  virtual Kernel join(const std::function<void()>& /*calls*/) { return {}; }
+
   // Between any two of the arena, pinned memory and other host memory.
   virtual void copy(Site site, std::byte* to, const std::byte* from, Bytes size) = 0;
 

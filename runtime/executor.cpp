@@ -72,15 +72,21 @@ void Executor::rehearse(const Bindings& sizes) {
   run(micro_batches, Mode::kRehearsal);
 }
 
-Seconds Executor::run_step(std::span<const Bindings> micro_batches) {
-  return run(micro_batches, Mode::kStep);
+void Executor::join_kernels(std::span<const Bindings> micro_batches) {
+  if (device_.joins_kernels()) stretches_ = Stretches(program_, binder_, device_, micro_batches);
+}
+
+Seconds Executor::run_step(std::span<const Bindings> micro_batches,
+                           const std::function<bool()>& may_update) {
+  return run(micro_batches, Mode::kStep, may_update);
 }
 
 Seconds Executor::run_trial(std::span<const Bindings> micro_batches) {
   return run(micro_batches, Mode::kTrial);
 }
 
-Seconds Executor::run(std::span<const Bindings> micro_batches, Mode mode) {
+Seconds Executor::run(std::span<const Bindings> micro_batches, Mode mode,
+                      const std::function<bool()>& may_update) {
   if (std::ssize(micro_batches) != program_.micro_batches) {
     fail("a step of this plan has {} micro-batches, not {}", program_.micro_batches,
          micro_batches.size());
@@ -93,19 +99,21 @@ Seconds Executor::run(std::span<const Bindings> micro_batches, Mode mode) {
     bound.push_back(binder_.micro_batch_sizes(sizes, dropout));
 
   const Seconds before = device_.kernel_seconds();
+  const bool joins = mode == Mode::kStep && device_.joins_kernels();
   try {
-    for (const Task& task : program_.step) {
+    for (int number = 0; number < std::ssize(program_.step); ++number) {
+      const Task& task = program_.step[number];
       const Body& body = program_.bodies.at(task.body);
       if (body.updates && mode == Mode::kTrial) break;
-      if (body.only_in_trial && mode == Mode::kStep) continue;
-      const BoundSizes& sizes =
-          body.per_micro_batch ? *bound.at(task.micro_batch) : binder_.fixed_sizes();
-      Site site{.task = static_cast<int>(&task - program_.step.data()), .instruction = -1};
-      for (const BoundInstruction& next : binder_.body(task.body)) {
-        site = {next.lane, next.label.c_str(), site.task, site.instruction + 1};
-        if (mode == Mode::kRehearsal && !is_rehearsed(next)) continue;
-        if (sizes.has_examples || is_event(next)) issue(site, next, sizes, task.micro_batch);
+      if (body.updates && may_update) {
+        device_.synchronize();
+        if (!may_update()) break;
       }
+      if (body.only_in_trial && mode == Mode::kStep) continue;
+      run_task(number, body.per_micro_batch ? *bound.at(task.micro_batch) : binder_.fixed_sizes(),
+               joins ? stretches_.of(number, micro_batches[task.micro_batch])
+                     : std::span<const Stretch>(),
+               mode);
     }
   } catch (...) {
     device_.abandon();
@@ -113,6 +121,23 @@ Seconds Executor::run(std::span<const Bindings> micro_batches, Mode mode) {
   }
   device_.synchronize();
   return device_.kernel_seconds() - before;
+}
+
+void Executor::run_task(int number, const BoundSizes& sizes, std::span<const Stretch> stretches,
+                        Mode mode) {
+  const Task& task = program_.step[number];
+  const std::vector<BoundInstruction>& body = binder_.body(task.body);
+  for (int index = 0; index < std::ssize(body); ++index) {
+    const BoundInstruction& next = body[index];
+    const Site site{next.lane, next.label.c_str(), number, index};
+    if (!stretches.empty() && stretches.front().first == index) {
+      device_.launch(site, *stretches.front().joined, {});
+      index += stretches.front().count - 1;
+      stretches = stretches.subspan(1);
+    } else if (mode != Mode::kRehearsal || is_rehearsed(next)) {
+      if (sizes.has_examples || is_event(next)) issue(site, next, sizes, task.micro_batch);
+    }
+  }
 }
 
 // Empty tensors are neither copied nor sent.
@@ -149,12 +174,8 @@ void Executor::launch(Site site, const BoundKernel& call, const BoundSizes& size
                       int micro_batch) {
   const Kernel* kernel = sizes.kernels[call.form].get();
   if (!kernel) return;
-  inputs_.clear();
-  outputs_.clear();
-  for (const Region& input : call.inputs) inputs_.push_back(input.start(sizes, micro_batch));
-  for (const Region& output : call.outputs) outputs_.push_back(output.start(sizes, micro_batch));
-  device_.launch(site, *kernel,
-                 {inputs_, outputs_, site.lane == Lane::kHost ? host_workspace_ : workspace_});
+  std::byte* const workspace = site.lane == Lane::kHost ? host_workspace_ : workspace_;
+  device_.launch(site, *kernel, addresses_.of(call, sizes, micro_batch, workspace));
 }
 
 void Executor::read(const Operand& operand, Bytes offset, std::span<std::byte> out) {

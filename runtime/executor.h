@@ -7,6 +7,7 @@
 #include "runtime/binder.h"
 #include "runtime/device.h"
 #include "runtime/placement.h"
+#include "runtime/stretches.h"
 #include "runtime/transport/transport.h"
 
 namespace pipefit {
@@ -33,9 +34,14 @@ class Executor {
   // gradients and optimizer state in pinned memory untouched.
   void rehearse(const Bindings& sizes);
 
+  // After a rehearsal, lets the device join the kernels of a step of these sizes.
+  void join_kernels(std::span<const Bindings> micro_batches);
+
   // Takes the true sizes of each of the program's micro-batches, and returns the time spent in
-  // kernels. Sizes above Program::largest throw InputError before anything runs.
-  Seconds run_step(std::span<const Bindings> micro_batches);
+  // kernels. Sizes above Program::largest throw InputError before anything runs. If there is a
+  // `may_update`, it is asked once the results are in their port, and all ranks must answer alike.
+  Seconds run_step(std::span<const Bindings> micro_batches,
+                   const std::function<bool()>& may_update = {});
 
   // The same with dropout off, without the update, and with the bodies that are only_in_trial.
   Seconds run_trial(std::span<const Bindings> micro_batches);
@@ -56,7 +62,9 @@ class Executor {
   Executor(const Program& program, Placement placement, Device& device, Transport& transport,
            Device::Memory memory);
 
-  Seconds run(std::span<const Bindings> micro_batches, Mode mode);
+  Seconds run(std::span<const Bindings> micro_batches, Mode mode,
+              const std::function<bool()>& may_update = {});
+  void run_task(int number, const BoundSizes& sizes, std::span<const Stretch> stretches, Mode mode);
   void issue(Site site, const BoundInstruction& instruction, const BoundSizes& sizes,
              int micro_batch);
   void launch(Site site, const BoundKernel& call, const BoundSizes& sizes, int micro_batch);
@@ -71,10 +79,8 @@ class Executor {
   Binder binder_;
   std::byte* workspace_;
   std::byte* host_workspace_;
-
-  // Kept so that a launch does not allocate.
-  std::vector<const void*> inputs_;
-  std::vector<void*> outputs_;
+  Addresses addresses_;
+  Stretches stretches_;
 };
 
 }  // namespace pipefit

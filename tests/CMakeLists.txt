@@ -32,6 +32,7 @@ add_subdirectory(runtime)
 if(PIPEFIT_HAS_ONEDNN)
   pipefit_test(cpu
     SOURCES kernels/cpu_cases_test.cpp kernels/cpu_matmul_test.cpp kernels/cpu_test.cpp
+            kernels/cpu_winograd_test.cpp
     USES pipefit_cases hwy::hwy OpenMP::OpenMP_CXX)
   add_test(NAME cpu.CpuMatmul.OnAvx2 COMMAND cpu_test --gtest_filter=CpuMatmul.*)
   set_tests_properties(cpu.CpuMatmul.OnAvx2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
@@ -42,7 +43,7 @@ pipefit_test(kernels
   USES pipefit_cases)
 pipefit_test(ir
   SOURCES ir/dim_test.cpp ir/dropout_test.cpp ir/graph_test.cpp ir/initializer_test.cpp
-          ir/image_test.cpp
+          ir/half_test.cpp ir/image_test.cpp
           ir/optimizer_test.cpp ir/size_space_test.cpp
           ir/training_graph_test.cpp ir/units_test.cpp ir/view_test.cpp
   USES pipefit_cases)
@@ -63,6 +64,7 @@ target_compile_definitions(graph_file_test PRIVATE
 pipefit_test(partition
              SOURCES partition/captured_test.cpp partition/planner_test.cpp
                      partition/report/report_test.cpp partition/schedule_test.cpp
+                     partition/simplify_test.cpp
              USES pipefit_models pipefit_test_support)
 pipefit_test(hardware SOURCES partition/hardware_test.cpp partition/search/placements_test.cpp
              USES pipefit_models pipefit_test_support)

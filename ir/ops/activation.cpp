@@ -27,7 +27,7 @@ Op forward_op(std::string_view name, Reads reads,
   op.decompose = [decompose](const Call& c) -> Tensors {
     return {decompose(c.inputs[0], c.attributes)};
   };
-  return op;
+  return following(op);
 }
 
 Op backward_op(std::string_view name, Tensor (*decompose)(Tensor dy, Tensor v, const Attributes&)) {
@@ -35,7 +35,7 @@ Op backward_op(std::string_view name, Tensor (*decompose)(Tensor dy, Tensor v, c
   op.decompose = [decompose](const Call& c) -> Tensors {
     return {decompose(c.inputs[0], c.inputs[1], c.attributes)};
   };
-  return op;
+  return following(op);
 }
 
 Op checking(void (*check)(const Attributes&), Op op) {

@@ -176,7 +176,8 @@ std::vector<Op> attention_ops() {
        .works_along = forward_works_along,
        .gradient = gradient,
        .decompose = decompose_forward,
-       .work = attention_work(kAttentionForward, 2)},
+       .work = attention_work(kAttentionForward, 2),
+       .factors = 3},
       {.name = "attention_backward",
        .arity = {7, 9},
        .infer = [](const Signature& s) -> Types {
@@ -186,14 +187,16 @@ std::vector<Op> attention_ops() {
        .accepts = readable,
        .works_along = backward_works_along,
        .decompose = decompose_backward,
-       .work = attention_work(kAttentionBackward, 5)},
+       .work = attention_work(kAttentionBackward, 5),
+       .factors = 5},
       {.name = "attention_bias_backward",
        .arity = {8, 9},
        .infer = infer_bias_backward,
        .accepts = readable,
        .works_along = backward_works_along,
        .decompose = [](const Call& c) -> Tensors { return {differentiate_scores(c).second}; },
-       .work = attention_work(kAttentionBackward, 2)},
+       .work = attention_work(kAttentionBackward, 2),
+       .factors = 5},
   };
 }
 

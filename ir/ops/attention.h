@@ -24,6 +24,7 @@ struct AttentionOptions {
 // "attention" (q, k, v): the output, shaped as q, and two numbers for each of [batch, heads,
 // queries]: its peak, which is its largest score, and the log of its sum of exp(score - peak). They
 // are kept apart because a mask of very negative floats makes a peak that would absorb the other.
+// With kFactorType and no bias, only their sum is defined.
 // A query whose scores are all -inf or hidden has zeros in all three, and passes on no gradient.
 // "attention_backward" (dy, q, k, v, output, peaks, log sums): the gradients of q, k and v.
 // "attention_bias_backward", of the same inputs: the gradient of a float bias. No other kernel

@@ -173,7 +173,9 @@ Op total_op() {
 
 }  // namespace
 
-std::vector<Op> batch_norm_ops() { return {forward_op(), sums_op(), backward_op(), total_op()}; }
+std::vector<Op> batch_norm_ops() {
+  return {following(forward_op()), sums_op(), following(backward_op()), total_op()};
+}
 
 BatchNorm batch_norm(Tensor x, Tensor weight, Tensor bias, const Dim& group, double epsilon) {
   Builder& builder = x.builder();

@@ -137,7 +137,11 @@ Op weight_backward_op() {
 
 }  // namespace
 
-std::vector<Op> convolution_ops() { return {forward_op(), backward_op(), weight_backward_op()}; }
+std::vector<Op> convolution_ops() {
+  std::vector<Op> ops = {forward_op(), backward_op(), weight_backward_op()};
+  for (Op& op : ops) op.factors = 2;
+  return ops;
+}
 
 Tensor conv2d(Tensor x, Tensor weight, Tensor bias, Window window, int64_t groups) {
   window.size = {weight.size(-2).constant(), weight.size(-1).constant()};

@@ -36,7 +36,8 @@ std::vector<Op> dropout_ops() {
                [](const Backward& b) {
                  return b.builder.apply("dropout", {b.gradients[0], b.inputs[1]}, b.attributes);
                },
-           .overwrites = {{.input = 0}}}};
+           .overwrites = {{.input = 0}},
+           .follows = true}};
 }
 
 Tensor dropout(Tensor x, double rate) {

@@ -67,6 +67,14 @@ Op where_op() {
       });
 }
 
+Tensors scale_gradient(const Backward& b) { return {b.gradients[0] * b.attributes.real("factor")}; }
+Tensors add_gradient(const Backward& b) { return {b.gradients[0], b.gradients[0]}; }
+Tensors sub_gradient(const Backward& b) { return {b.gradients[0], -b.gradients[0]}; }
+
+Tensors mul_gradient(const Backward& b) {
+  return {b.gradients[0] * b.inputs[1], b.gradients[0] * b.inputs[0]};
+}
+
 }  // namespace
 
 Op float_elementwise_op(std::string_view name, size_t arity, GradientRule gradient) {
@@ -93,23 +101,15 @@ Op unary_op(std::string_view name, Tensor (*gradient)(Tensor dy, Tensor x, Tenso
 
 std::vector<Op> elementwise_ops() {
   return {
-      copy_op(),
+      following(copy_op()),
       cast_op(),
       where_op(),
       comparison_op("less"),
       comparison_op("equal"),
-      float_elementwise_op("scale", 1,
-                           [](const Backward& b) -> Tensors {
-                             return {b.gradients[0] * b.attributes.real("factor")};
-                           }),
-      number_elementwise_op(
-          "add", 2, [](const Backward& b) -> Tensors { return {b.gradients[0], b.gradients[0]}; }),
-      number_elementwise_op(
-          "sub", 2, [](const Backward& b) -> Tensors { return {b.gradients[0], -b.gradients[0]}; }),
-      number_elementwise_op("mul", 2,
-                            [](const Backward& b) -> Tensors {
-                              return {b.gradients[0] * b.inputs[1], b.gradients[0] * b.inputs[0]};
-                            }),
+      following(float_elementwise_op("scale", 1, scale_gradient)),
+      following(number_elementwise_op("add", 2, add_gradient)),
+      following(number_elementwise_op("sub", 2, sub_gradient)),
+      following(number_elementwise_op("mul", 2, mul_gradient)),
       float_elementwise_op("div", 2,
                            [](const Backward& b) -> Tensors {
                              const Tensor da = b.gradients[0] / b.inputs[1];
@@ -118,8 +118,9 @@ std::vector<Op> elementwise_ops() {
       unary_op("exp", [](Tensor dy, Tensor, Tensor y) { return dy * y; }),
       unary_op("log", [](Tensor dy, Tensor x, Tensor) { return dy / x; }),
       unary_op("sqrt", [](Tensor dy, Tensor, Tensor y) { return dy / y * 0.5; }),
-      unary_op("tanh", [](Tensor dy, Tensor,
-                          Tensor y) { return apply_broadcast("tanh_backward", {dy, y}); }),
+      following(unary_op(
+          "tanh",
+          [](Tensor dy, Tensor, Tensor y) { return apply_broadcast("tanh_backward", {dy, y}); })),
       unary_op("erf", [](Tensor dy, Tensor x,
                          Tensor) { return dy * exp(-(x * x)) * (2 * std::numbers::inv_sqrtpi); }),
   };

@@ -49,6 +49,11 @@ using GradientRule = std::function<Tensors(const Backward&)>;
 Op float_elementwise_op(std::string_view name, size_t arity, GradientRule gradient);
 Op number_elementwise_op(std::string_view name, size_t arity, GradientRule gradient);
 
+inline Op following(Op op) {  // See Op::follows.
+  op.follows = true;
+  return op;
+}
+
 // The same for y = f(x) on floats, from the gradient of y, x and y.
 Op unary_op(std::string_view name, Tensor (*gradient)(Tensor dy, Tensor x, Tensor y));
 

@@ -32,11 +32,12 @@ Types infer_matmul(const Signature& s) {
   require(a.size() == b.size() && (a.size() == 2 || (a.size() == 3 && a[0] == b[0])),
           "the inputs must be matrices, or equally many matrices");
   require(a.back() == b[b.size() - 2], "the inner sizes differ");
-  require(s.inputs.size() == 2 || s.inputs[2] == TensorType{dtype, {b.back()}},
+  const DType sums = is_half(dtype) ? DType::kFloat32 : dtype;
+  require(s.inputs.size() == 2 || s.inputs[2] == TensorType{sums, {b.back()}},
           "the bias must have one element for each column");
   Shape shape = a;
   shape.back() = b.back();
-  return {{dtype, shape}};
+  return {{is_half(dtype) && s.attributes.has("dtype") ? dtype : sums, shape}};
 }
 
 bool along_inner_axis(const Signature& s, InputAxis at) {
@@ -84,7 +85,8 @@ std::vector<Op> matmul_ops() {
            .work = [](std::span<const Extents> inputs, const Attributes&) -> Work {
              return {.flops = 2.0 * element_count(inputs[0]) * inputs[1].back()};
            },
-           .accumulates = true}};
+           .accumulates = true,
+           .factors = 2}};
 }
 
 Tensor matmul(Tensor a, Tensor b, Tensor bias) {

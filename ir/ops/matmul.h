@@ -7,7 +7,9 @@ namespace pipefit {
 // "matmul" (a, b, bias?): [m, k] x [k, n], or [g, m, k] x [g, k, n], plus a dense bias [n].
 // Each matrix is row-major or column-major, with a leading dimension at least its width; the stride
 // of an axis of size 1 may be anything. The stride of g may be 0. Accumulates.
-// The function takes any number of equal leading axes.
+// a and b may be halves. The bias and the result are then float32, unless the op has {dtype}: such
+// a result is of their type, and does not accumulate. The function takes any number of equal
+// leading axes.
 Tensor matmul(Tensor a, Tensor b, Tensor bias = {});
 
 // x [..., in] times the transpose of weight [out, in], as in PyTorch.

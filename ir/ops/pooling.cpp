@@ -48,7 +48,7 @@ std::function<Tensors(const Backward&)> at_winners(const char* op) {
 }  // namespace
 
 std::vector<Op> pooling_ops() {
-  return {
+  std::vector<Op> ops = {
       {.name = "max_pool",
        .arity = {1},
        .infer = infer_forward,
@@ -86,6 +86,8 @@ std::vector<Op> pooling_ops() {
              return b.builder.apply("avg_pool", b.gradients, b.attributes);
            }},
   };
+  for (Op& op : ops) op.follows = true;
+  return ops;
 }
 
 Tensor max_pool(Tensor x, const Window& window) {

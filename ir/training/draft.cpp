@@ -25,12 +25,13 @@ DType widest_type(const Model& model) {
 
 }  // namespace
 
-Draft::Draft(const Model& source)
+Draft::Draft(const Model& source, DType precision)
     : model(source),
       dtype(widest_type(source)),
       training{source.graph, source.weights},
       builder(training.graph) {
   training.drives.resize(model.weights.size());
+  training.precision = precision;
   training.mixing = model.mixing;
 }
 

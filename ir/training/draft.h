@@ -21,7 +21,7 @@ struct Contribution {
 
 // A TrainingGraph while it grows.
 struct Draft {
-  explicit Draft(const Model& source);
+  Draft(const Model& source, DType precision);
   Draft(const Draft&) = delete;  // The builder refers to the graph.
   Draft& operator=(const Draft&) = delete;
 

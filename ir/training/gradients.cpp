@@ -7,6 +7,7 @@
 #include "ir/error.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
+#include "ir/program.h"
 #include "ir/training/draft.h"
 
 namespace pipefit::training {
@@ -43,12 +44,15 @@ Tensor share_of(Draft& draft, const LossTerm& term, Tensor count) {
 
 std::vector<Seed> add_loss(Draft& draft, const Tensors& counts) {
   draft.training.loss = new_total(draft, "loss", {draft.dtype, {}});
+  const Tensor scale = draft.training.scales_loss()
+                           ? draft.builder.source(Role::kInput, kLossScalePort, {draft.dtype, {}})
+                           : Tensor();
   std::vector<Seed> seeds;
   for (size_t i = 0; i < draft.model.loss.size(); ++i) {
     const Tensor sum = draft.builder.tensor(draft.model.loss[i].sum);
     const Tensor share = share_of(draft, draft.model.loss[i], counts[i]);
     contribute(draft, draft.training.loss, cast(sum, draft.dtype) * share, Phase::kInputGradient);
-    seeds.push_back({sum, cast(share, sum.dtype())});
+    seeds.push_back({sum, cast(scale ? share * scale : share, sum.dtype())});
   }
   return seeds;
 }

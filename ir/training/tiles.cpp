@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ir/op.h"
+#include "ir/training/precision.h"
 #include "ir/training/tiled_head.h"
 
 namespace pipefit {
@@ -104,13 +105,16 @@ int64_t tile_width(int64_t classes, int tiles) {
 }
 
 TrainingGraph with_tiles(const TrainingGraph& training, int tiles) {
-  std::vector<Head> heads = training::find_heads(training);
+  const std::optional<TrainingGraph> wide =
+      is_half(training.precision) ? std::optional(widened(training)) : std::nullopt;
+  const TrainingGraph& original = wide ? *wide : training;
+  std::vector<Head> heads = training::find_heads(original);
   if (tiles < 2 || heads.empty()) return training;
   const int64_t widest = std::ranges::max_element(heads, {}, &Head::classes)->classes;
   std::erase_if(heads, [&](const Head& head) { return head.classes * tiles < widest; });
-  const TiledModel tiled(training, heads, tiles);
+  const TiledModel tiled(original, heads, tiles);
 
-  training::Draft draft(tiled.model());
+  training::Draft draft(tiled.model(), training.precision);
   std::vector<NodeId>& anchors = draft.training.anchors;
   anchors.resize(tiled.model().graph.node_count());
   std::iota(anchors.begin(), anchors.end(), 0);
@@ -127,6 +131,7 @@ TrainingGraph with_tiles(const TrainingGraph& training, int tiles) {
   if (!training.tallies.empty())
     add_evaluation(draft, training.trains() ? Phase::kEvaluation : Phase::kForward);
   accumulate_in_producers(draft);
+  narrow(draft.training);
   draft.training.conditions = training.conditions;
   draft.training.uses_norm_groups = training.uses_norm_groups;
   return std::move(draft.training);

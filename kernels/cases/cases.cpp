@@ -13,6 +13,7 @@
 #include "ir/ops/reduction.h"
 #include "ir/ops/view.h"
 #include "kernels/cases/attention_cases.h"
+#include "kernels/cases/fused_cases.h"
 #include "kernels/cases/image_cases.h"
 #include "kernels/cases/math_cases.h"
 #include "kernels/cases/recipes.h"
@@ -294,6 +295,8 @@ std::vector<OpCase> op_cases() {
   for (OpCase& op_case : cases::attention_cases()) list.push_back(std::move(op_case));
   for (OpCase& op_case : cases::sampling_cases()) list.push_back(std::move(op_case));
   for (OpCase& op_case : cases::math_cases()) list.push_back(std::move(op_case));
+  for (OpCase& op_case : cases::fused_cases()) list.push_back(std::move(op_case));
+  for (OpCase& op_case : cases::half_cases()) list.push_back(std::move(op_case));
   return list;
 }
 

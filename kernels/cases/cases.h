@@ -14,6 +14,8 @@ namespace pipefit {
 struct OpCase {
   std::string name;  // Letters, digits and underscores.
   std::function<Tensors(CaseBuilder&)> build;
+  DType precision = DType::kFloat32;  // A half, if a device needs that format to run it.
+  Bytes workspace = kLeastWorkspace;
 };
 
 std::vector<OpCase> op_cases();

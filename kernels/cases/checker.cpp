@@ -110,7 +110,7 @@ std::vector<Trial> in_place_trials(const KernelSpec& spec) {
   std::vector<Trial> trials;
   Trial together{.name = "all in place"};
   for (const Op::Overwrite& overwrite : find_op(spec.op).overwrites) {
-    if (overwrite.output >= spec.outputs.size()) continue;
+    if (overwrite.output >= spec.outputs.size() || overwrite.input >= spec.inputs.size()) continue;
     const TensorSpec& input = spec.inputs[overwrite.input];
     if (!input.is_dense() ||
         size_of(input.dtype) != size_of(spec.outputs[overwrite.output].dtype)) {
@@ -130,6 +130,7 @@ void check_call(const HostCall& call, const KernelTable& kernels, const DeviceVi
   const auto check = [&](const Kernel& kernel, const Trial& trial) {
     try {
       std::vector<HostTensor> outputs = Memory(call, trial).run(kernel, visit);
+      normalise(call.spec, outputs);
       for (size_t i = 0; i < outputs.size(); ++i) {
         if (const auto wrong = find_mismatch(outputs[i], expected[i])) {
           fail("in output {}, {}", i, *wrong);
@@ -150,7 +151,8 @@ void check_call(const HostCall& call, const KernelTable& kernels, const DeviceVi
   for (const Trial& trial : in_place_trials(call.spec)) check(kernel, trial);
 
   const TensorSpec& output = call.spec.outputs[0];
-  if (!find_op(call.spec.op).accumulates || !is_float(output.dtype)) return;
+  if (!find_op(call.spec.op).accumulates || !is_float(output.dtype) || is_half(output.dtype))
+    return;
   KernelSpec accumulating = call.spec;
   accumulating.accumulate = true;
   HostTensor start(output.dtype, output.shape);
@@ -188,7 +190,9 @@ std::vector<std::string> check_case(const OpCase& op_case, DType dtype, const Ke
   std::vector<std::string> faults;
   const auto check_and_run = [&](const HostCall& call) {
     try {
-      check_call(call, kernels, visit);
+      HostCall granted = call;
+      granted.spec.workspace = op_case.workspace;
+      check_call(granted, kernels, visit);
     } catch (const std::exception& error) {
       faults.push_back(fmt::format("{}: {}", describe(call.spec), error.what()));
     }

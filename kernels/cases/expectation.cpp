@@ -7,8 +7,10 @@
 #include <deque>
 #include <limits>
 
+#include "ir/element.h"
 #include "ir/op.h"
 #include "kernels/cases/case_builder.h"
+#include "kernels/hints.h"
 #include "kernels/reference/kernels.h"
 
 namespace pipefit {
@@ -42,7 +44,9 @@ std::vector<HostTensor> run_in_float64(const KernelTable& kernels, HostCall call
   }
   for (TensorSpec& input : call.spec.inputs) input.dtype = widened(input.dtype);
   for (TensorSpec& output : call.spec.outputs) output.dtype = widened(output.dtype);
-  return run_call(kernels, call);
+  std::vector<HostTensor> outputs = run_call(kernels, call);
+  normalise(call.spec, outputs);
+  return outputs;
 }
 
 double finite_size(double value) { return std::isfinite(value) ? std::abs(value) : 0; }
@@ -64,13 +68,27 @@ double typical(std::vector<double> movements) {
   return *middle;
 }
 
-bool is_close(double actual, double expected, double magnitude, DType dtype) {
-  const bool single = dtype == DType::kFloat32;
+// A result that is a half is rounded once. Factors that may be halves are rounded too, and so may
+// the products between two of attention's steps.
+double half_error(const KernelSpec& spec, DType result) {
+  const auto last_place = [](DType half) {
+    return !is_half(half) ? 0 : half == DType::kBFloat16 ? 0x1p-7 : 0x1p-10;
+  };
+  const double of_result = (spec.op == "matmul" ? 1 : 0.5) * last_place(result);  // And its bias.
+  return spec.attributes.has(kFactorType) ? 8 * last_place(factor_type(spec)) : of_result;
+}
+
+bool is_close(double actual, const Expectation& expectation, int64_t index, DType dtype) {
+  const double expected = expectation.values[index];
   if (std::isnan(expected)) return std::isnan(actual);
-  if (actual == (single ? static_cast<float>(expected) : expected)) return true;
-  const double rounding =
-      single ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
-  return std::abs(actual - expected) <= kRoundings * rounding * magnitude + kNegligible;
+  double stored = 0;
+  store_element(dtype, &stored, 0, expected);
+  if (actual == load_element<double>(dtype, &stored, 0)) return true;
+  const double rounding = dtype == DType::kFloat64 ? std::numeric_limits<double>::epsilon()
+                                                   : std::numeric_limits<float>::epsilon();
+  return std::abs(actual - expected) <=
+         (kRoundings * rounding + expectation.half_error) * expectation.magnitudes[index] +
+             (dtype == DType::kFloat16 ? 0x1p-24 : kNegligible);
 }
 
 }  // namespace
@@ -81,24 +99,33 @@ std::vector<Expectation> expectations_for(const HostCall& call) {
   std::vector<Expectation> expectations;
   for (HostTensor& values : run_in_float64(kernels, call, 0)) {
     std::vector<double> zeros(is_float(values.dtype()) ? values.count() : 0);
-    expectations.push_back({std::move(values), std::move(zeros)});
+    const double error = half_error(call.spec, call.spec.outputs[expectations.size()].dtype);
+    expectations.push_back({std::move(values), std::move(zeros), error});
   }
   for (int shake = 1; shake <= kShakes; ++shake) {
     const std::vector<HostTensor> shaken = run_in_float64(kernels, call, shake);
     for (size_t output = 0; output < shaken.size(); ++output) {
-      auto& [values, magnitudes] = expectations[output];
+      auto& [values, magnitudes, error] = expectations[output];
       for (int64_t i = 0; i < std::ssize(magnitudes); ++i) {
         magnitudes[i] += movement(values[i], shaken[output][i], elementwise) / kShake;
       }
     }
   }
-  for (auto& [values, magnitudes] : expectations) {
+  for (auto& [values, magnitudes, error] : expectations) {
     const double floor = typical(magnitudes);
     for (int64_t i = 0; i < std::ssize(magnitudes); ++i) {
       magnitudes[i] += floor + finite_size(values[i]);
     }
   }
   return expectations;
+}
+
+void normalise(const KernelSpec& spec, std::vector<HostTensor>& outputs) {
+  if (spec.op != "attention" || !spec.attributes.has(kFactorType)) return;
+  for (int64_t i = 0; i < outputs[1].count(); ++i) {
+    outputs[1].set(i, outputs[1][i] + outputs[2][i]);
+    outputs[2].set(i, 0);
+  }
 }
 
 Expectation added_to(Expectation expectation, const HostTensor& start) {
@@ -118,7 +145,7 @@ std::optional<std::string> find_mismatch(const HostTensor& actual, const Expecta
     return fmt::format("element {} is not {}", i, expected[i]);
   }
   for (int64_t i = 0; i < std::ssize(expectation.magnitudes); ++i) {
-    if (is_close(actual[i], expected[i], expectation.magnitudes[i], actual.dtype())) continue;
+    if (is_close(actual[i], expectation, i, actual.dtype())) continue;
     return fmt::format("element {} is {}, not {}", i, actual[i], expected[i]);
   }
   return std::nullopt;

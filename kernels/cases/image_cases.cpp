@@ -197,6 +197,7 @@ std::vector<OpCase> image_cases() {
                                              {{2, 3, 1, 50}, 3, {{1, 31}, {1, 1}, {0, 15}}, 3}})},
       {"conv2d_transposed", transposed_convolutions},
       {"conv2d_many_channels", convolutions({{{3, 35, 3, 4}, 37, kSame}})},
+      {"conv2d_many_tiles", convolutions({{{2, 17, 7, 9}, 16, kSame}}), DType::kFloat32, 2 * kMiB},
       {"conv2d_large_image", convolutions({{{1, 1, 260, 259}, 2, kHalving}})},
       {"conv2d_large_weight", convolutions({{{2, 130, 2, 1}, 70, kSame}})},
       {"conv2d_large_batch", convolutions({{{131, 2, 8, 8}, 2, kSame}})},

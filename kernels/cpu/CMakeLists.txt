@@ -6,6 +6,7 @@ endif()
 target_sources(pipefit_kernels PRIVATE
   simd/gemm.cpp
   simd/routines.cpp
+  simd/winograd.cpp
   adafactor.cpp
   attention.cpp
   batch_norm.cpp
@@ -15,6 +16,7 @@ target_sources(pipefit_kernels PRIVATE
   dropout.cpp
   elementwise.cpp
   embedding.cpp
+  fused.cpp
   gemm.cpp
   grid_sample.cpp
   indexing.cpp
@@ -31,7 +33,8 @@ target_sources(pipefit_kernels PRIVATE
   softmax.cpp
   team.cpp
   update.cpp
-  walk.cpp)
+  walk.cpp
+  winograd.cpp)
 target_link_libraries(pipefit_kernels PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
 
 # The routines say where they fuse a multiply and an add. Elsewhere, equal terms must cancel exactly.

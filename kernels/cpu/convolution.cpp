@@ -10,6 +10,7 @@
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/patches.h"
 #include "kernels/cpu/team.h"
+#include "kernels/cpu/winograd.h"
 
 namespace pipefit::cpu {
 namespace {
@@ -256,6 +257,7 @@ class Convolution {
 template <Pass Which>
 Kernel make(const KernelSpec& spec, int threads) {
   if (Kernel kernel = make_depthwise(Which, spec, threads)) return kernel;
+  if (Kernel kernel = make_winograd(Which, spec, threads)) return kernel;
   Tiling t = preferred_tiling(Which, spec);
   const int64_t outputs = t.images.size * t.groups * t.outputs.size * t.positions.size;
   const Team team(threads, outputs * t.channels.size * t.over_x.taps() / kMultiplyAddsPerCost,

@@ -24,6 +24,7 @@ std::vector<TunedOp> cross_entropy_ops();
 std::vector<TunedOp> dropout_ops();
 std::vector<TunedOp> elementwise_ops();
 std::vector<TunedOp> embedding_ops();
+std::vector<TunedOp> fused_ops();
 std::vector<TunedOp> grid_sample_ops();
 std::vector<TunedOp> indexing_ops();
 std::vector<TunedOp> integer_ops();
@@ -38,12 +39,14 @@ std::vector<TunedOp> update_ops();
 
 // These see only calls that have a float32 operand.
 inline constexpr std::array kTunedFamilies = {
-    adafactor_ops,     attention_ops,  batch_norm_ops,  convolution_ops,
-    cross_entropy_ops, dropout_ops,    elementwise_ops, embedding_ops,
-    grid_sample_ops,   layer_norm_ops, matmul_ops,      pooling_ops,
-    reduction_ops,     resize_ops,     softmax_ops,     update_ops};
+    adafactor_ops, attention_ops,   batch_norm_ops, convolution_ops, cross_entropy_ops,
+    dropout_ops,   elementwise_ops, embedding_ops,  grid_sample_ops, layer_norm_ops,
+    pooling_ops,   reduction_ops,   resize_ops,     softmax_ops,     update_ops};
 
-// These see only calls that have none.
+// These see floats of 32 and of 16 bits. No others see a half.
+inline constexpr std::array kHalfFamilies = {fused_ops, matmul_ops};
+
+// These see only calls that have no float.
 inline constexpr std::array kIntegerFamilies = {integer_ops};
 
 inline constexpr std::array kAnyTypeFamilies = {indexing_ops, movement_ops};

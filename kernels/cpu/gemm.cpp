@@ -35,12 +35,15 @@ void limit_cache() {
   });
 }
 
-dnnl::memory::desc matrix(int64_t rows, int64_t columns, MatrixStrides strides) {
-  return {{rows, columns}, dnnl::memory::data_type::f32, {strides.row, strides.column}};
+dnnl::memory::desc matrix(int64_t rows, int64_t columns, MatrixStrides strides,
+                          bool is_bfloat16 = false) {
+  using Type = dnnl::memory::data_type;
+  return {{rows, columns}, is_bfloat16 ? Type::bf16 : Type::f32, {strides.row, strides.column}};
 }
 
 // The engine must outlive the description.
-dnnl::matmul::primitive_desc describe(const GemmShape& s, const dnnl::engine& engine) {
+dnnl::matmul::primitive_desc describe(const GemmShape& s, GemmCode code,
+                                      const dnnl::engine& engine) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   attributes.set_deterministic(true);
@@ -51,8 +54,8 @@ dnnl::matmul::primitive_desc describe(const GemmShape& s, const dnnl::engine& en
     attributes.set_post_ops(add_to_output);
   }
   return {engine,
-          matrix(s.m, s.k, s.a),
-          matrix(s.k, s.n, s.b),
+          matrix(s.m, s.k, s.a, code == GemmCode::kBFloat16),
+          matrix(s.k, s.n, s.b, code == GemmCode::kBFloat16),
           s.bias ? matrix(1, s.n, {s.n, 1}) : dnnl::memory::desc(),
           matrix(s.m, s.n, s.c),
           attributes};
@@ -72,11 +75,16 @@ struct Gemm::Generated {
   std::vector<Worker> workers;
 };
 
+bool has_bfloat16_products() {
+  const auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
+}
+
 Bytes Gemm::scratch_bytes(const GemmShape& shape, GemmCode code) {
   if (code == GemmCode::kCompiled) return kLeastGemmScratch;
   const OneThread one_thread;
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-  return describe(shape, engine).scratchpad_desc().get_size();
+  return describe(shape, code, engine).scratchpad_desc().get_size();
 }
 
 Gemm::Gemm(const GemmShape& shape, GemmCode code, int workers) : shape_(shape) {
@@ -85,7 +93,7 @@ Gemm::Gemm(const GemmShape& shape, GemmCode code, int workers) : shape_(shape) {
   limit_cache();
   const OneThread one_thread;
   const dnnl::engine& engine = generated_->engine;
-  const dnnl::matmul::primitive_desc description = describe(shape, engine);
+  const dnnl::matmul::primitive_desc description = describe(shape, code, engine);
   generated_->primitive = dnnl::matmul(description);
   generated_->workers.resize(workers);
   for (Worker& worker : generated_->workers) {

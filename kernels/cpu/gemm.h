@@ -10,7 +10,11 @@ namespace pipefit::cpu {
 enum class GemmCode {
   kGenerated,  // By oneDNN for this shape, which takes milliseconds and about 0.4 MiB.
   kCompiled,   // gemm_routine(), which is about as fast and costs nothing to make.
+  kBFloat16,   // By oneDNN, for factors of that type. The operands point to their bits.
 };
+
+// Whether this processor multiplies bfloat16 faster than float32.
+bool has_bfloat16_products();
 
 inline GemmCode gemm_code(const KernelSpec& spec) {
   return sizes_vary(spec) ? GemmCode::kCompiled : GemmCode::kGenerated;

@@ -17,6 +17,10 @@ bool has(const KernelSpec& spec, DType dtype) {
   return std::ranges::any_of(spec.inputs, matches) || std::ranges::any_of(spec.outputs, matches);
 }
 
+bool has_no_half(const KernelSpec& spec) {
+  return !has(spec, DType::kBFloat16) && !has(spec, DType::kFloat16);
+}
+
 bool is_worth_tuning(const KernelSpec& spec) {
   const auto is_empty = [](const TensorSpec& tensor) { return tensor.count() == 0; };
   return !has(spec, DType::kFloat64) &&
@@ -44,12 +48,13 @@ KernelTable cpu_kernels(int threads) {
   if (threads < 1) fail("a CPU device needs at least one thread, not {}", threads);
   KernelTable table = reference_kernels();
   tune(
-      table, cpu::kTunedFamilies, [](const KernelSpec& s) { return has(s, DType::kFloat32); },
-      threads);
+      table, cpu::kTunedFamilies,
+      [](const KernelSpec& s) { return has_no_half(s) && has(s, DType::kFloat32); }, threads);
   tune(
-      table, cpu::kIntegerFamilies, [](const KernelSpec& s) { return !has(s, DType::kFloat32); },
-      threads);
-  tune(table, cpu::kAnyTypeFamilies, [](const KernelSpec&) { return true; }, threads);
+      table, cpu::kIntegerFamilies,
+      [](const KernelSpec& s) { return has_no_half(s) && !has(s, DType::kFloat32); }, threads);
+  tune(table, cpu::kAnyTypeFamilies, has_no_half, threads);
+  tune(table, cpu::kHalfFamilies, [](const KernelSpec&) { return true; }, threads);
   return table;
 }
 

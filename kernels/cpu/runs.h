@@ -38,12 +38,17 @@ class DenseRun {
   const T* data_;
 };
 
+// Through the output, and then the inputs.
+inline Walk walk_of(const KernelSpec& spec, int threads) {
+  std::vector<Extents> strides = {dense_strides(spec.outputs[0].shape)};
+  for (const TensorSpec& input : spec.inputs) strides.push_back(input.strides);
+  return {spec.outputs[0].shape, strides, threads};
+}
+
 // The kernel that calls function(y, inputs..., count) on dense runs.
 template <class Out, class... In, class Function>
 Kernel map_runs(const KernelSpec& spec, int threads, Function function) {
-  std::vector<Extents> strides = {dense_strides(spec.outputs[0].shape)};
-  for (const TensorSpec& input : spec.inputs) strides.push_back(input.strides);
-  return [function, walk = Walk(spec.outputs[0].shape, strides, threads)](const KernelArgs& args) {
+  return [function, walk = walk_of(spec, threads)](const KernelArgs& args) {
     walk.for_each_run([&](const Walk::Offsets& at, int64_t count) {
       [&]<size_t... I>(std::index_sequence<I...>) {
         function(args.output<Out>(0) + at[0],

@@ -7,6 +7,7 @@
 
 #include "ir/error.h"
 #include "ir/ops/attention.h"
+#include "kernels/cuda/cudnn_attention.h"
 #include "kernels/cuda/families.h"
 
 namespace pipefit::cuda {
@@ -108,6 +109,7 @@ class Attention {
 };
 
 Kernel make_forward(const Context& context, const KernelSpec& spec) {
+  if (Kernel kernel = make_cudnn_attention(context, spec)) return kernel;
   return [op = Attention(context, spec, kAttentionForward)](const KernelArgs& args) {
     op.over_queries(
         op.is_narrow() ? attention_narrow : attention_wide,
@@ -140,6 +142,7 @@ Kernel make_bias_backward(const Context& context, const KernelSpec& spec) {
 }
 
 Kernel make_backward(const Context& context, const KernelSpec& spec) {
+  if (Kernel kernel = make_cudnn_attention(context, spec)) return kernel;
   const Attention op(context, spec, kAttentionBackward);
   return [op, parameters = backward_parameters(op, spec, 3)](const KernelArgs& args) {
     AttentionBackward p = parameters(args);

@@ -12,6 +12,7 @@ struct Context {
   cublasHandle_t cublas = nullptr;  // Both handles are bound to the stream.
   cudnnHandle_t cudnn = nullptr;
   int multiprocessors = 1;
+  int generation = 0;  // The major number of the compute capability.
 };
 
 // Queues one of our own kernels. Each is a plain __global__ function of one struct, defined in

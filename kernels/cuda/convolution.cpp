@@ -11,6 +11,7 @@
 #include "kernels/cuda/descriptors.h"
 #include "kernels/cuda/families.h"
 #include "kernels/cuda/grid.h"
+#include "kernels/hints.h"
 
 namespace pipefit::cuda {
 namespace {
@@ -109,9 +110,9 @@ template <class Direction>
 class Piece {
  public:
   static std::optional<Piece> choose(cudnnHandle_t cudnn, ConvolutionShape shape, int64_t examples,
-                                     Bytes grant) {
+                                     const KernelSpec& spec) {
     shape.batch = examples;
-    Piece piece(shape);
+    Piece piece(shape, factor_type(spec));
     for (const auto& choice : piece.ranking(cudnn)) {
       if (choice.status != CUDNN_STATUS_SUCCESS || choice.determinism != CUDNN_DETERMINISTIC ||
           std::ranges::count(Direction::kAtomic, choice.algo) != 0) {
@@ -122,7 +123,7 @@ class Piece {
       const auto status =
           piece.ask(Direction::kWorkspace, cudnn, choice.algo, &piece.workspace_bytes_);
       if (is_supported(status, "asking cuDNN for a convolution's workspace") &&
-          std::cmp_less_equal(piece.workspace_bytes_, grant)) {
+          std::cmp_less_equal(piece.workspace_bytes_, spec.workspace)) {
         return piece;
       }
     }
@@ -142,7 +143,7 @@ class Piece {
  private:
   using Choice = Direction::Choice;
 
-  explicit Piece(const ConvolutionShape& shape) : descriptors_(shape) {}
+  Piece(const ConvolutionShape& shape, DType factors) : descriptors_(shape, factors) {}
 
   template <Role kRole>
   auto tensor() const {
@@ -174,11 +175,10 @@ class Piece {
 template <class Direction>
 Kernel in_pieces(cudnnHandle_t cudnn, const KernelSpec& spec, const Shapes& shapes,
                  const ConvolutionShape& shape, int64_t examples) {
-  const auto whole = Piece<Direction>::choose(cudnn, shape, examples, spec.workspace);
+  const auto whole = Piece<Direction>::choose(cudnn, shape, examples, spec);
   if (!whole) return {};
   const int64_t rest = shape.batch % examples;
-  const auto last =
-      rest == 0 ? whole : Piece<Direction>::choose(cudnn, shape, rest, spec.workspace);
+  const auto last = rest == 0 ? whole : Piece<Direction>::choose(cudnn, shape, rest, spec);
   if (!last) return {};
   return [=, accumulate = spec.accumulate](const KernelArgs& args) {
     for (int64_t at = 0; at < shape.batch; at += examples) {

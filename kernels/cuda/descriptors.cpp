@@ -31,7 +31,7 @@ std::shared_ptr<cudnnFilterStruct> filter(const ConvolutionShape& s) {
 
 }  // namespace
 
-Descriptors::Descriptors(const ConvolutionShape& shape)
+Descriptors::Descriptors(const ConvolutionShape& shape, DType factors)
     : tensors(
           image(shape.batch, shape.groups * shape.inputs, shape.down.input, shape.across.input),
           filter(shape),
@@ -44,9 +44,12 @@ Descriptors::Descriptors(const ConvolutionShape& shape)
         "cudnnSetConvolution2dDescriptor");
   check(cudnnSetConvolutionGroupCount(convolution.get(), shape.groups),
         "cudnnSetConvolutionGroupCount");
-  // The default would round the inputs to TF32 on Ampere and later.
-  check(cudnnSetConvolutionMathType(convolution.get(), CUDNN_FMA_MATH),
-        "cudnnSetConvolutionMathType");
+  // The default rounds the inputs to TF32 on Ampere and later, which has the range of bfloat16 and
+  // more bits. A conversion is to float16.
+  const cudnnMathType_t math = factors == DType::kFloat16    ? CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION
+                               : factors == DType::kBFloat16 ? CUDNN_DEFAULT_MATH
+                                                             : CUDNN_FMA_MATH;
+  check(cudnnSetConvolutionMathType(convolution.get(), math), "cudnnSetConvolutionMathType");
 }
 
 }  // namespace pipefit::cuda

@@ -36,6 +36,7 @@ std::vector<StridedAxis> merged_axes(const std::vector<TensorSpec>& inputs,
 Storage storage_of(DType dtype) {
   if (dtype == DType::kFloat32) return Storage::kFloat32;
   if (dtype == DType::kFloat64) return Storage::kFloat64;
+  if (is_half(dtype)) return dtype == DType::kBFloat16 ? Storage::kBFloat16 : Storage::kFloat16;
   return dtype == DType::kInt64 ? Storage::kInt64 : Storage::kBool;
 }
 

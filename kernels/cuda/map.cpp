@@ -1,11 +1,13 @@
-// Element-wise ops, fill, size, iota and concat.
+// Element-wise ops and their chains, fill, size, iota and concat.
 
-#include "kernels/cuda/device/map.h"
+#include "kernels/cuda/map.h"
 
 #include <algorithm>
 #include <array>
 
 #include "ir/ops/functions.h"
+#include "ir/ops/fused.h"
+#include "kernels/cuda/device/map.h"
 #include "kernels/cuda/families.h"
 #include "kernels/cuda/grid.h"
 #include "kernels/cuda/layout.h"
@@ -56,26 +58,34 @@ auto kernel_for(MapFunction function, DType computed) {
   return single ? map_float32 : map_float64;
 }
 
-// Completes `map`, which has only its function and constants. The output may have any strides.
-Kernel make_map(const Context& context, Map map, const std::vector<TensorSpec>& inputs,
-                const TensorSpec& output) {
-  const DType computed = computed_type(map.function, inputs, output.dtype);
-  const auto kernel = kernel_for(map.function, computed);
-  map.arity = std::ssize(inputs);
+// The output may have any strides.
+Map map_of(const std::vector<TensorSpec>& inputs, const TensorSpec& output, int64_t pack_size) {
+  Map map = {.arity = static_cast<int>(inputs.size())};
   for (int i = 0; i < map.arity; ++i) map.storage[i] = storage_of(inputs[i].dtype);
   map.storage[Map::kOutput] = storage_of(output.dtype);
-  lay_out(map, merged_axes(inputs, output), kernel == map_float32 ? kPackSize : 1);
+  lay_out(map, merged_axes(inputs, output), pack_size);
+  return map;
+}
+
+void bind(Map& map, const KernelArgs& args) {
+  std::ranges::copy(args.inputs, map.inputs);
+  map.output = args.outputs[0];
+}
+
+Kernel make_map(const Context& context, const MapStep& step, const std::vector<TensorSpec>& inputs,
+                const TensorSpec& output) {
+  const auto kernel = kernel_for(step.function, computed_type(step.function, inputs, output.dtype));
+  Map map = map_of(inputs, output, kernel == map_float32 ? kPackSize : 1);
+  map.step = step;
   return [=, grid = flat_grid(context, map.packs)](const KernelArgs& args) {
     Map bound = map;
-    std::ranges::copy(args.inputs, bound.inputs);
-    bound.output = args.outputs[0];
+    bind(bound, args);
     launch(context, kernel, grid, bound);
   };
 }
 
-Kernel make_copy(const Context& context, const KernelSpec& spec) {
+Kernel make_accumulation(const Context& context, const KernelSpec& spec) {
   const TensorSpec& y = spec.outputs[0];
-  if (!spec.accumulate) return make_map(context, {MapFunction::kCopy}, spec.inputs, y);
   return [add = make_map(context, {MapFunction::kAdd}, {spec.inputs[0], y}, y)](
              const KernelArgs& args) {
     const std::array<const void*, 2> terms = {args.inputs[0], args.outputs[0]};
@@ -83,44 +93,89 @@ Kernel make_copy(const Context& context, const KernelSpec& spec) {
   };
 }
 
-Kernel make_scale(const Context& context, const KernelSpec& spec) {
-  const Map map = {.function = MapFunction::kScale,
-                   .factor = spec.attributes.real("factor"),
-                   .shift = spec.attributes.real("shift")};
-  return make_map(context, map, spec.inputs, spec.outputs[0]);
+using enum MapFunction;
+
+struct NamedFunction {
+  std::string_view op;
+  MapFunction function;
+};
+
+constexpr auto kFunctions =
+    std::to_array<NamedFunction>({{"iota", kIota},
+                                  {"cast", kCopy},
+                                  {"add", kAdd},
+                                  {"sub", kSub},
+                                  {"mul", kMul},
+                                  {"div", kDiv},
+                                  {"less", kLess},
+                                  {"equal", kEqual},
+                                  {"where", kWhere},
+                                  {"exp", kExp},
+                                  {"log", kLog},
+                                  {"sqrt", kSqrt},
+                                  {"tanh", kTanh},
+                                  {"erf", kErf},
+                                  {"relu", kRelu},
+                                  {"relu_backward", kReluBackward},
+                                  {"gelu", kGelu},
+                                  {"gelu_backward", kGeluBackward},
+                                  {"abs", kAbs},
+                                  {"minimum", kMinimum},
+                                  {"maximum", kMaximum},
+                                  {"floor_div", kFloorDiv},
+                                  {"sin", kSin},
+                                  {"cos", kCos},
+                                  {"pow", kPow},
+                                  {"rsqrt", kRsqrt},
+                                  {"log1p", kLog1p},
+                                  {"expm1", kExpm1},
+                                  {"floor", kFloor},
+                                  {"round", kRound},
+                                  {"sign", kSign},
+                                  {"sigmoid", kSigmoid},
+                                  {"sigmoid_backward", kSigmoidBackward},
+                                  {"tanh_backward", kTanhBackward},
+                                  {"silu", kSilu},
+                                  {"silu_backward", kSiluBackward},
+                                  {"gelu_tanh", kGeluTanh},
+                                  {"gelu_tanh_backward", kGeluTanhBackward},
+                                  {"softplus", kSoftplus},
+                                  {"softplus_backward", kSoftplusBackward},
+                                  {"leaky_relu", kLeakyRelu},
+                                  {"leaky_relu_backward", kLeakyReluBackward},
+                                  {"clamp", kClamp},
+                                  {"clamp_backward", kClampBackward},
+                                  {"copy", kCopy},
+                                  {"scale", kScale},
+                                  {"fill", kFill},
+                                  {"size", kFill},
+                                  {"power", kPower}});
+
+MapStep step_of(std::string_view op, const Attributes& attributes) {
+  MapStep step = {std::ranges::find(kFunctions, op, &NamedFunction::op)->function};
+  if (op == "scale") {
+    step.factor = attributes.real("factor");
+    step.shift = attributes.real("shift");
+  } else if (step.function == kFill) {
+    step.shift =
+        op == "size" ? static_cast<double>(attributes.integer("size")) : attributes.real("value");
+  } else if (op == "power") {
+    step.exponent = attributes.real("exponent");
+    if (is_small_whole(step.exponent)) step.function = kWholePower;
+    if (std::abs(step.exponent) == 0.5) step.function = step.exponent > 0 ? kSqrt : kRsqrt;
+  } else if (op.starts_with("leaky_relu")) {
+    step.factor = attributes.real("slope");
+  } else if (op.starts_with("clamp")) {
+    step.low = attributes.real("low");
+    step.high = attributes.real("high");
+    step.closed = attributes.flag("closed");
+  }
+  return step;
 }
 
-Kernel make_fill(const Context& context, const KernelSpec& spec) {
-  const Map map = {.function = MapFunction::kFill, .shift = spec.attributes.real("value")};
-  return make_map(context, map, {}, spec.outputs[0]);
-}
-
-Kernel make_size(const Context& context, const KernelSpec& spec) {
-  const auto size = static_cast<double>(spec.attributes.integer("size"));
-  return make_map(context, {.function = MapFunction::kFill, .shift = size}, {}, spec.outputs[0]);
-}
-
-Kernel make_power(const Context& context, const KernelSpec& spec) {
-  Map map = {.function = MapFunction::kPower, .exponent = spec.attributes.real("exponent")};
-  if (is_small_whole(map.exponent)) map.function = MapFunction::kWholePower;
-  if (map.exponent == 0.5) map.function = MapFunction::kSqrt;
-  if (map.exponent == -0.5) map.function = MapFunction::kRsqrt;
-  return make_map(context, map, spec.inputs, spec.outputs[0]);
-}
-
-template <MapFunction Function>
-Kernel make_sloped(const Context& context, const KernelSpec& spec) {
-  const Map map = {.function = Function, .factor = spec.attributes.real("slope")};
-  return make_map(context, map, spec.inputs, spec.outputs[0]);
-}
-
-template <MapFunction Function>
-Kernel make_bounded(const Context& context, const KernelSpec& spec) {
-  const Map map = {.function = Function,
-                   .low = spec.attributes.real("low"),
-                   .high = spec.attributes.real("high"),
-                   .closed = spec.attributes.flag("closed")};
-  return make_map(context, map, spec.inputs, spec.outputs[0]);
+Kernel make_one_step(const Context& context, const KernelSpec& spec) {
+  if (spec.accumulate) return make_accumulation(context, spec);
+  return make_map(context, step_of(spec.op, spec.attributes), spec.inputs, spec.outputs[0]);
 }
 
 // Each piece is copied to its slice of the output.
@@ -149,65 +204,27 @@ Kernel make_concat(const Context& context, const KernelSpec& spec) {
   };
 }
 
-template <MapFunction Function>
-Kernel make_plain(const Context& context, const KernelSpec& spec) {
-  return make_map(context, {Function}, spec.inputs, spec.outputs[0]);
-}
-
 }  // namespace
 
+Kernel make_fused(const Context& context, const KernelSpec& spec) {
+  static_assert(kMostFusedSteps == MapChain::kMostLinks && kMostFusedInputs == Map::kMostInputs);
+  const bool is_wide = spec.outputs[0].dtype == DType::kFloat64;
+  MapChain chain = {map_of(spec.inputs, spec.outputs[0], is_wide ? 1 : kPackSize)};
+  for (const FusedStep& step : fused_steps(spec.attributes)) {
+    chain.links[chain.count++] = {step_of(step.op->name, step.attributes), step.operands.front(),
+                                  step.operands.back(), storage_of(step.dtype)};
+  }
+  return [=, grid = flat_grid(context, chain.map.packs)](const KernelArgs& args) {
+    MapChain bound = chain;
+    bind(bound.map, args);
+    launch(context, is_wide ? chain_float64 : chain_float32, grid, bound);
+  };
+}
+
 std::vector<CudaOp> map_ops() {
-  using enum MapFunction;
-  return {{"copy", make_copy},
-          {"scale", make_scale},
-          {"fill", make_fill},
-          {"concat", make_concat},
-          {"iota", make_plain<kIota>},
-          {"cast", make_plain<kCopy>},
-          {"add", make_plain<kAdd>},
-          {"sub", make_plain<kSub>},
-          {"mul", make_plain<kMul>},
-          {"div", make_plain<kDiv>},
-          {"less", make_plain<kLess>},
-          {"equal", make_plain<kEqual>},
-          {"where", make_plain<kWhere>},
-          {"exp", make_plain<kExp>},
-          {"log", make_plain<kLog>},
-          {"sqrt", make_plain<kSqrt>},
-          {"tanh", make_plain<kTanh>},
-          {"erf", make_plain<kErf>},
-          {"relu", make_plain<kRelu>},
-          {"relu_backward", make_plain<kReluBackward>},
-          {"gelu", make_plain<kGelu>},
-          {"gelu_backward", make_plain<kGeluBackward>},
-          {"abs", make_plain<kAbs>},
-          {"minimum", make_plain<kMinimum>},
-          {"maximum", make_plain<kMaximum>},
-          {"floor_div", make_plain<kFloorDiv>},
-          {"sin", make_plain<kSin>},
-          {"cos", make_plain<kCos>},
-          {"pow", make_plain<kPow>},
-          {"rsqrt", make_plain<kRsqrt>},
-          {"log1p", make_plain<kLog1p>},
-          {"expm1", make_plain<kExpm1>},
-          {"floor", make_plain<kFloor>},
-          {"round", make_plain<kRound>},
-          {"sign", make_plain<kSign>},
-          {"sigmoid", make_plain<kSigmoid>},
-          {"sigmoid_backward", make_plain<kSigmoidBackward>},
-          {"tanh_backward", make_plain<kTanhBackward>},
-          {"silu", make_plain<kSilu>},
-          {"silu_backward", make_plain<kSiluBackward>},
-          {"gelu_tanh", make_plain<kGeluTanh>},
-          {"gelu_tanh_backward", make_plain<kGeluTanhBackward>},
-          {"softplus", make_plain<kSoftplus>},
-          {"softplus_backward", make_plain<kSoftplusBackward>},
-          {"size", make_size},
-          {"power", make_power},
-          {"leaky_relu", make_sloped<kLeakyRelu>},
-          {"leaky_relu_backward", make_sloped<kLeakyReluBackward>},
-          {"clamp", make_bounded<kClamp>},
-          {"clamp_backward", make_bounded<kClampBackward>}};
+  std::vector<CudaOp> ops = {{"concat", make_concat}, {"fused", make_fused}};
+  for (const NamedFunction& named : kFunctions) ops.push_back({named.op, make_one_step});
+  return ops;
 }
 
 }  // namespace pipefit::cuda

@@ -1,5 +1,6 @@
 // cuBLAS is column-major, so it sees each of our matrices transposed: it computes y' = b' x a'.
-// Its default math mode keeps all the bits of float32.
+// Its default math mode keeps all the bits of float32. Halves go to the tensor cores, with sums in
+// float32.
 
 #include "kernels/cuda/device/matmul.h"
 
@@ -9,6 +10,7 @@
 #include "ir/error.h"
 #include "kernels/cuda/families.h"
 #include "kernels/cuda/grid.h"
+#include "kernels/cuda/layout.h"
 
 namespace pipefit::cuda {
 namespace {
@@ -17,6 +19,10 @@ namespace {
 // its own can pass the 65,535 blocks that a grid has along y and z.
 constexpr int64_t kLongestSide = int64_t{65535} * 16;
 constexpr int64_t kMostGroups = 65535;
+
+cudaDataType data_type(DType dtype) {
+  return !is_half(dtype) ? CUDA_R_32F : dtype == DType::kBFloat16 ? CUDA_R_16BF : CUDA_R_16F;
+}
 
 // One factor of the product.
 struct Factor {
@@ -45,6 +51,8 @@ class Matmul {
       : context_(context),
         a_(spec.inputs[0]),
         b_(spec.inputs[1]),
+        factors_(spec.inputs[0].dtype),
+        result_(spec.outputs[0].dtype),
         m_(spec.outputs[0].shape.end()[-2]),
         n_(spec.outputs[0].shape.back()),
         k_(spec.inputs[0].shape.back()),
@@ -67,6 +75,11 @@ class Matmul {
     if (bias_ || k_ == 0) start_from_bias(args);
     // With the plan's workspace cuBLAS takes none of its own, and picks the same kernel each time.
     check(cublasSetWorkspace(context_.cublas, args.workspace, workspace_), "cublasSetWorkspace");
+    if (is_half(result_)) {
+      // Or it may round partial sums to the type of the result.
+      check(cublasSetMathMode(context_.cublas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+            "cublasSetMathMode");
+    }
     for (int64_t group = 0; group < groups_; group += groups_at_once_) {
       for (int64_t i = 0; i < m_; i += kLongestSide) {
         for (int64_t j = 0; j < n_; j += kLongestSide) {
@@ -80,7 +93,8 @@ class Matmul {
   void start_from_bias(const KernelArgs& args) const {
     const int64_t rows = groups_ * m_;
     launch(context_, spread_bias, row_grid(context_, rows, n_),
-           {args.output<float>(0), bias_ ? args.input<float>(2) : nullptr, rows, n_, accumulate_});
+           {args.outputs[0], storage_of(result_), bias_ ? args.input<float>(2) : nullptr, rows, n_,
+            accumulate_});
   }
 
   // The piece that starts at these indices.
@@ -89,23 +103,42 @@ class Matmul {
     const int rows = piece(m_ - i), columns = piece(n_ - j), depth = piece(k_ - k);
     const int count = static_cast<int>(std::min(groups_ - group, groups_at_once_));
     const float alpha = 1, beta = bias_ || accumulate_ || k > 0 ? 1 : 0;
-    const float* a = args.input<float>(0) + a_.offset(group, i, k);
-    const float* b = args.input<float>(1) + b_.offset(group, k, j);
-    float* y = args.output<float>(0) + (group * m_ + i) * n_ + j;
-    if (count == 1) {
-      check(cublasSgemm(context_.cublas, b_.operation(), a_.operation(), columns, rows, depth,
-                        &alpha, b, b_.leading, a, a_.leading, &beta, y, n_),
-            "cublasSgemm");
-      return;
+    const void* a = args.input<std::byte>(0) + a_.offset(group, i, k) * size_of(factors_);
+    const void* b = args.input<std::byte>(1) + b_.offset(group, k, j) * size_of(factors_);
+    void* y = args.output<std::byte>(0) + ((group * m_ + i) * n_ + j) * size_of(result_);
+    const cudaDataType in = data_type(factors_), out = data_type(result_);
+    const auto floats = [](const void* data) { return static_cast<const float*>(data); };
+    const auto call = [&](std::string_view name, auto gemm, auto... operands) {
+      check(gemm(context_.cublas, b_.operation(), a_.operation(), columns, rows, depth, &alpha,
+                 operands...),
+            name);
+    };
+    if (is_half(factors_) && count == 1) {
+      call(
+          "cublasGemmEx",
+          [](auto... all) { return cublasGemmEx(all..., CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT); },
+          b, in, b_.leading, a, in, a_.leading, &beta, y, out, n_);
+    } else if (is_half(factors_)) {
+      call(
+          "cublasGemmStridedBatchedEx",
+          [](auto... all) {
+            return cublasGemmStridedBatchedEx(all..., CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+          },
+          b, in, b_.leading, b_.group_stride, a, in, a_.leading, a_.group_stride, &beta, y, out, n_,
+          m_ * n_, count);
+    } else if (count == 1) {
+      call("cublasSgemm", cublasSgemm, floats(b), b_.leading, floats(a), a_.leading, &beta,
+           static_cast<float*>(y), n_);
+    } else {
+      call("cublasSgemmStridedBatched", cublasSgemmStridedBatched, floats(b), b_.leading,
+           b_.group_stride, floats(a), a_.leading, a_.group_stride, &beta, static_cast<float*>(y),
+           n_, m_ * n_, count);
     }
-    check(cublasSgemmStridedBatched(context_.cublas, b_.operation(), a_.operation(), columns, rows,
-                                    depth, &alpha, b, b_.leading, b_.group_stride, a, a_.leading,
-                                    a_.group_stride, &beta, y, n_, m_ * n_, count),
-          "cublasSgemmStridedBatched");
   }
 
   Context context_;
   Factor a_, b_;
+  DType factors_, result_;
   int64_t m_, n_, k_, groups_, groups_at_once_;
   Bytes workspace_;
   bool bias_, accumulate_;

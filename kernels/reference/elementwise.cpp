@@ -78,7 +78,7 @@ void leaky_relu_backward(const Operands& o) {
 }
 
 double bound(const Operands& o, std::string_view name) {
-  return o.output(0).dtype == DType::kFloat32 ? static_cast<float>(o.real(name)) : o.real(name);
+  return o.output(0).dtype == DType::kFloat64 ? o.real(name) : static_cast<float>(o.real(name));
 }
 
 void clamp(const Operands& o) {

@@ -44,8 +44,8 @@ std::string job_account(const Request& request) {
   const Job& job = request.job();
   const Graph& graph = request.training.graph;
   const Bindings sizes = job.sizes(job.batch);
-  std::string account = fmt::format("{} {} {} {}", PIPEFIT_VERSION, name_of(job.optimizer.kind),
-                                    sizes, request.saved_path);
+  std::string account = fmt::format("{} {} {} {} {}", PIPEFIT_VERSION, name_of(job.optimizer.kind),
+                                    name_of(job.precision), sizes, request.saved_path);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (request.training.phases[id] == Phase::kUnused || graph.node(id).op->view) continue;
     const Effort effort = effort_of(graph, graph.node(id), sizes);

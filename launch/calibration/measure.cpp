@@ -5,6 +5,7 @@
 #include <set>
 
 #include "launch/doctor/checks.h"
+#include "launch/median.h"
 #include "launch/rank_run.h"
 #include "launch/ranks.h"
 #include "partition/cost.h"
@@ -57,9 +58,7 @@ void time_steps(RankRun& rank, const DeviceKind& kind, std::vector<KernelSample>
     if (!kernel) continue;
     const Effort effort = effort_of(*kernel, program.largest);
     KernelSample& sample = alike[{effort.op, effort.flops, effort.bytes}];
-    std::ranges::sort(own);
-    sample = {std::string(effort.op), effort.flops, effort.bytes,
-              sample.measured + (own[steps / 2] + own[(steps - 1) / 2]) / 2,
+    sample = {std::string(effort.op), effort.flops, effort.bytes, sample.measured + median(own),
               sample.predicted + std::ranges::count(program.step, place.first, &Task::body) *
                                      kernel_seconds(kind, effort)};
   }
@@ -69,15 +68,14 @@ void time_steps(RankRun& rank, const DeviceKind& kind, std::vector<KernelSample>
 template <class Move>
 Link link_of(Device& device, const Move& move) {
   const auto seconds_for = [&](Bytes size) {
-    std::array<Seconds, kMessages> times{};
+    std::vector<Seconds> times(kMessages);
     for (Seconds& time : times) {
       const Seconds start = steady_seconds();
       move(size);
       device.synchronize();
       time = steady_seconds() - start;
     }
-    std::ranges::sort(times);
-    return times[kMessages / 2];
+    return median(times);
   };
   const Seconds latency = seconds_for(kSmallMessage);
   const Seconds large = seconds_for(kLargeMessage);

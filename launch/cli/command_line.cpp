@@ -18,6 +18,14 @@ constexpr int kMostCount = 1 << 20;
 constexpr const char* kJobGroup = "Job (decides the numbers)";
 constexpr const char* kSavedGroup = "Saved plans";
 
+// After those that are given.
+template <class Target>
+auto schedule_choices(std::vector<std::pair<std::string, Target>> choices = {}) {
+  choices.reserve(choices.size() + kSchedules.size());
+  for (const ScheduleTraits& traits : kSchedules) choices.emplace_back(traits.name, traits.kind);
+  return choices;
+}
+
 void add_job_flags(CLI::App& app, JobOptions& options) {
   const Flags flags(app, kJobGroup);
   Job& job = options.job;
@@ -29,6 +37,9 @@ void add_job_flags(CLI::App& app, JobOptions& options) {
                 "Examples that share the statistics of a batch norm (the whole batch)");
   flags.integer("--seed", job.seed, {0, std::numeric_limits<int64_t>::max()},
                 "For initial weights, dropout and shuffling (0)");
+  flags.choice("--precision", job.precision,
+               {{"fp32", DType::kFloat32}, {"bf16", DType::kBFloat16}, {"fp16", DType::kFloat16}},
+               "Of products and most activations. Weights stay fp32 (fp32)");
 }
 
 void add_training_flags(CLI::App& app, JobOptions& options) {
@@ -74,9 +85,8 @@ void add_device_flags(CLI::App& app, JobOptions& options) {
                 "Copies of the pipeline that share the batch");
   flags.integer("--micro-batches", overrides.micro_batches, {1, kMostMicroBatches},
                 "For each replica");
-  std::vector<std::pair<std::string, std::optional<ScheduleKind>>> schedules = {{"auto", {}}};
-  for (const ScheduleTraits& traits : kSchedules) schedules.emplace_back(traits.name, traits.kind);
-  flags.choice("--schedule", overrides.schedule, schedules,
+  flags.choice("--schedule", overrides.schedule,
+               schedule_choices<std::optional<ScheduleKind>>({{"auto", {}}}),
                "The order of the pipeline's tasks (auto)");
   flags.choice("--recompute", overrides.recompute,
                {{"auto", Recompute::kAuto}, {"none", Recompute::kNever}, {"all", Recompute::kAll}},
@@ -184,10 +194,8 @@ void add_simulate_command(CLI::App& app, CommandLine& line) {
   StudyQuestion& study = line.study;
   simulate.callback([&line] { line.command = CommandLine::Command::kSimulate; });
   const Flags flags(simulate, "Pipeline");
-  std::vector<std::pair<std::string, ScheduleKind>> schedules;
-  schedules.reserve(kSchedules.size());
-  for (const ScheduleTraits& traits : kSchedules) schedules.emplace_back(traits.name, traits.kind);
-  flags.choice("--schedule", study.kind, schedules, "The order of the tasks (1f1b)");
+  flags.choice("--schedule", study.kind, schedule_choices<ScheduleKind>(),
+               "The order of the tasks (1f1b)");
   flags.integer("--stages", study.stages, {1, 1024}, "The length of the pipeline")->required();
   flags.integer("--micro-batches", study.micro_batches, {1, kMostMicroBatches}, "In a step")
       ->required();

@@ -50,7 +50,12 @@ class Examination {
     // Ranks without a GPU take part too, in case others have one.
     const int index = gpu_index_of(world_, std::max<int>(1, std::ssize(gpus)));
     attempt("open", [&] { return gpus.empty() ? open_cpu() : open_gpu(gpus[index], index); });
-    if (arena_) attempt("ops", [&] { return check_ops(*device_, arena_, op_cases()); });
+    std::vector<OpCase> cases = op_cases();
+    std::erase_if(cases, [&](const OpCase& one) {
+      return !gpus.empty() && gpus[index].major < least_generation(one.precision);
+    });
+    record_["op_cases"] = cases.size();
+    if (arena_) attempt("ops", [&] { return check_ops(*device_, arena_, cases); });
     if (arena_ && gpu_)
       attempt("offload", [&] { return check_offload(*device_, {arena_, pinned_}); });
     const std::vector<std::string> states = world_.all_gather(!arena_ ? "closed"
@@ -143,7 +148,7 @@ std::string device_text(const Json& device) {
     text += fmt::format(" with {} free", format_bytes(device["free_bytes"]));
   const std::map<std::string, std::string> titles = {
       {"open", "this build has code for it, and it opens"},
-      {"ops", fmt::format("{} op cases agree with the reference", op_cases().size())},
+      {"ops", fmt::format("{} op cases agree with the reference", device.value("op_cases", 0))},
       {"offload", "kernels on the GPU and on the host take turns"},
       {"ring", "a ring of sends and an all-reduce"}};
   for (const auto& [name, faults] : device["checks"].items()) {

@@ -111,7 +111,7 @@ void check_job(const Field& saved, const Job& job) {
   compare("--optimizer ", plain_text(saved["optimizer"]), name_of(job.optimizer.kind));
   const auto momentum = [](bool has) -> std::string_view { return has ? "above 0" : "0"; };
   compare("--momentum ", momentum(saved["momentum"].flag()), momentum(job.optimizer.momentum != 0));
-  compare("the precision ", plain_text(saved["precision"]), plan_terms::kPrecision);
+  compare("--precision ", plain_text(saved["precision"]), short_name_of(job.precision));
   if (theirs.empty()) return;
   reject("it was made for a job with {}, but this job has {}. Give the same flags, or plan again.",
          fmt::join(theirs, " and "), fmt::join(ours, " and "));

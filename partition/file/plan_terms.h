@@ -14,7 +14,6 @@
 namespace pipefit::plan_terms {
 
 inline constexpr const char* kModelEnd = "end";  // Where the last block ends.
-inline constexpr const char* kPrecision = "fp32";
 inline constexpr const char* kFrozen = " frozen";
 inline constexpr Bytes kMostBytes = Bytes{1} << 50;
 

@@ -31,7 +31,7 @@ std::string job_json(const Job& job) {
   object.add("batch", job.batch).add("dims", dims.line()).add("norm_group", job.norm_group);
   object.add_text("optimizer", name_of(job.optimizer.kind));
   object.add("momentum", job.optimizer.momentum != 0 ? "true" : "false");
-  return object.add_text("precision", plan_terms::kPrecision).line();
+  return object.add_text("precision", short_name_of(job.precision)).line();
 }
 
 std::string devices_json(const DeviceChoice& choice, const Cluster& cluster) {

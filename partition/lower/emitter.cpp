@@ -1,6 +1,7 @@
 #include "partition/lower/emitter.h"
 
 #include "ir/error.h"
+#include "partition/lower/halves.h"
 
 namespace pipefit {
 
@@ -43,8 +44,7 @@ RunKernel Emitter::call(Body& body, NodeId id, ValueId total) {
 }
 
 void Emitter::run(Body& body, NodeId id, ValueId total) {
-  RunKernel kernel = call(body, id, total);
-  body.instructions.push_back({Lane::kCompute, std::move(kernel)});
+  append_kernel(draft_, body, call(body, id, total));
 }
 
 }  // namespace pipefit

@@ -29,7 +29,7 @@ class Emitter {
   // With a `total`, the node adds its result to that value.
   void run(Body& body, NodeId id, ValueId total = kNone);
 
-  // The same, but it is for the caller to append the kernel.
+  // The same, but it is for the caller to append the kernel, which must have no halves.
   RunKernel call(Body& body, NodeId id, ValueId total = kNone);
 
  private:

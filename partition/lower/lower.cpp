@@ -4,6 +4,7 @@
 
 #include "partition/lower/evaluation.h"
 #include "partition/lower/passes.h"
+#include "partition/lower/simplify.h"
 #include "partition/lower/summary.h"
 
 namespace pipefit {
@@ -22,7 +23,8 @@ Compiled compile(Pipeline& pipeline, std::span<const StageDevice> devices,
   pipeline.routes = find_routes(pipeline.problem, pipeline.partition, pipeline.passes);
   size_rings(pipeline.schedule, pipeline.routes.channels);
   Compiled compiled;
-  for (StageId id = 0; id < std::ssize(devices); ++id) compiled.stages.push_back(lower_one(id));
+  for (StageId id = 0; id < std::ssize(devices); ++id)
+    simplify(compiled.stages.emplace_back(lower_one(id)).draft);
   compiled.timing = predict_timing(pipeline, compiled.stages, devices);
   for (StageId id = 0; id < std::ssize(devices); ++id) {
     LoweredStage& stage = compiled.stages[id];

@@ -31,13 +31,15 @@ class UpdateWriter {
     std::ranges::copy_if(all, std::back_inserter(buckets_),
                          [](const BucketBuffers& bucket) { return bucket.totals.buffer != kNone; });
     total_gradients();
+    if (training_.scales_loss())
+      loss_scale_ = builder_.source(Role::kInput, kLossScalePort, {results.type.dtype, {}});
     const Tensor squared_norm = total_results(results);
     if (std::ranges::any_of(buckets_, &BucketBuffers::is_scattered)) {
       begin({.name = "gather the gradients", .per_micro_batch = false, .only_in_trial = true});
       gather(&BucketBuffers::totals, [](const BucketBuffers& b) { return b.is_scattered(); });
     }
     begin({.name = "update", .per_micro_batch = false, .updates = true});
-    update(clip_factor(optimizer_, squared_norm));
+    update(unscaled(clip_factor(optimizer_, squared_norm)));
     gather(&BucketBuffers::weights, [](const BucketBuffers& b) { return b.sharded; });
     begin({});
     return std::move(bodies_);
@@ -50,6 +52,8 @@ class UpdateWriter {
     emitter_.bind(tensor.id(), place);
     return tensor;
   }
+
+  Tensor unscaled(Tensor x) const { return loss_scale_ ? x / loss_scale_ : x; }
 
   void begin(Body next) { bodies_.push_back(std::exchange(body_, std::move(next))); }
 
@@ -115,7 +119,7 @@ class UpdateWriter {
     }
     sum_over_ranks(partition_, results, draft_, body_);
 
-    const Tensor squared_norm = squares * (1.0 / partition_.replicas());
+    const Tensor squared_norm = unscaled(unscaled(squares * (1.0 / partition_.replicas())));
     const Tensor report = concat({unsqueeze(loss, 0), unsqueeze(squared_norm, 0)}, 0);
     flush();
     report_results(emitter_.read(body_, report.id()), draft_, body_);
@@ -174,6 +178,7 @@ class UpdateWriter {
   Builder builder_{graph_};
   Emitter emitter_{draft_, graph_};
   NodeId emitted_ = 0;
+  Tensor loss_scale_;                   // Or none.
   std::vector<BucketBuffers> buckets_;  // Those that have totals.
   std::vector<Body> bodies_;
   Body body_{.name = "total the gradients", .per_micro_batch = false};

@@ -118,6 +118,8 @@ std::string job_phrase(const Report& report) {
       fmt::format("{} parameters, batch {}", format_count(report.parameters), report.job.batch);
   for (const auto& dim : report.job.dims)
     phrase += fmt::format(", {} {}", dim.first, range_text(report.job.range(dim.first)));
+  if (is_half(report.job.precision))
+    phrase += fmt::format(", {}", short_name_of(report.job.precision));
   return fmt::format("{}, {}", phrase,
                      report.plan.trains() ? name_of(report.job.optimizer.kind) : "evaluation");
 }

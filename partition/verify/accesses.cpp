@@ -240,6 +240,7 @@ class Lister {
   void check_input(const Port& port) {
     port_region(port);
     expect(port.name == kSettingsPort || port.name == kExamplesPort ||
+               port.name == kLossScalePort ||
                program_.buffers[port.buffer].copies >= program_.micro_batches,
            "bad port", "it needs a copy for each micro-batch");
   }

@@ -21,6 +21,7 @@ State = Sequence[tuple[_native.Weight, torch.Tensor]]
 
 # A float64 model may cast to float32 inside, as Llama's norms do.
 _TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-6}
+_HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _TIMES_PYTORCHS_ERROR = 4
 _SMALLEST_LOSS = 1e-2  # One nearer 0 is mostly what is left when larger numbers cancel.
 _WEIGHTS_NAMED = 5
@@ -58,8 +59,12 @@ def _in_pytorch(
     inputs: Mapping[str, torch.Tensor],
     norm_group: int | None,
     least: torch.dtype | None,
+    half: torch.dtype | None = None,
 ) -> Outcome:
-    """With `least`, on the host and in no narrower floats, whatever the module has."""
+    """With `least`, on the host and in no narrower floats, whatever the module has.
+
+    With `half`, under autocast to that type.
+    """
 
     def leaf(tensor: torch.Tensor) -> torch.Tensor:
         if least is None or not tensor.is_floating_point():
@@ -86,6 +91,7 @@ def _in_pytorch(
             NormGroups(norm_group, examples),
             placed,
             Substitutes(own),
+            torch.autocast("cpu", half) if half else contextlib.nullcontext(),
         ):
             loss = graph._torch_loss(batch, tensors)
         gradients = torch.autograd.grad(loss, list(trained.values()), allow_unused=True)
@@ -114,12 +120,14 @@ def compare(
     state: State,
     inputs: Mapping[str, torch.Tensor],
     norm_group: int | None,
+    precision: str,
 ) -> dict[str, float]:
     is_single = any(tensor.dtype == torch.float32 and w.trainable for w, tensor in state)
     dtype = torch.float32 if is_single else torch.float64
     own = itertools.chain(graph._module.parameters(), graph._module.buffers())
     must_move = any(not x.is_cpu or (x.is_floating_point() and x.dtype.itemsize < 4) for x in own)
-    truth = _in_pytorch(graph, state, inputs, norm_group, torch.float32 if must_move else None)
+    least = torch.float32 if must_move else None
+    truth = _in_pytorch(graph, state, inputs, norm_group, least)
     if not math.isfinite(truth.loss):
         raise Error(
             f"PyTorch's loss on this batch is {truth.loss}, so there is nothing to compare."
@@ -128,7 +136,11 @@ def compare(
     errors, limits = _errors(ours, truth), (_TOLERANCES[dtype], _TOLERANCES[dtype])
     if not (errors.loss <= limits[0] and errors.gradient <= limits[1]):
         # Batch norm, for one, can amplify rounding a thousandfold.
-        rounded, truth = truth, _in_pytorch(graph, state, inputs, norm_group, torch.float64)
+        if half := _HALVES.get(precision):
+            rounded = _in_pytorch(graph, state, inputs, norm_group, least, half)
+            limits = (torch.finfo(half).eps, torch.finfo(half).eps)
+        else:
+            rounded, truth = truth, _in_pytorch(graph, state, inputs, norm_group, torch.float64)
         errors, theirs = _errors(ours, truth), _errors(rounded, truth)
         limits = (
             max(limits[0], _TIMES_PYTORCHS_ERROR * theirs.loss),

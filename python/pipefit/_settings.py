@@ -22,6 +22,7 @@ class Settings(TypedDict, total=False):
     batch: int
     dims: Mapping[str, int | Sequence[int]] | None
     seed: int
+    precision: str
     optimizer: str
     lr: float
     momentum: float

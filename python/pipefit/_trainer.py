@@ -84,6 +84,7 @@ class Trainer:
         self._weights = self._session.model.weights
         self._lr = self._session.lr
         self._grad_norm: float | None = None
+        self._precision = str(settings.get("precision")).lower()
         try:
             if not self._plan.fits:
                 raise DoesNotFit(self._plan)
@@ -130,10 +131,15 @@ class Trainer:
         with self._lock:
             loss, self._grad_norm = self._session.step(self._arrays(batch), self._lr)
             if not math.isfinite(loss) or not math.isfinite(self._grad_norm):
+                outcome = (
+                    "so it changed no weight. Numbers above 65504 overflow in fp16, but not in bf16"
+                    if self._precision == "fp16"
+                    else "and its update has spoilt the weights with numbers that are not finite"
+                )
                 raise Error(
                     f"training diverged: step {self.steps_taken} has loss {loss} and gradient norm "
-                    f"{self._grad_norm}, and its update has spoilt the weights with numbers that "
-                    "are not finite. Start again with a lower lr, a warmup or a clip."
+                    f"{self._grad_norm}, {outcome}. Start again with a lower lr, a warmup or a "
+                    "clip."
                 )
             return loss
 
@@ -173,7 +179,7 @@ class Trainer:
             state = [
                 (weight, self._read(weight)) for weight in self._weights if not weight.constant
             ]
-        return compare(ours, self._graph, state, inputs, self._session.norm_group)
+        return compare(ours, self._graph, state, inputs, self._session.norm_group, self._precision)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         """A copy of the parameters and buffers on the host, for `load_state_dict`.

@@ -6,6 +6,7 @@
 #include "ir/ops/window.h"
 #include "kernels/cuda/kernels.h"
 #include "runtime/cuda/connect.h"
+#include "runtime/cuda/graphs.h"
 
 namespace pipefit::cuda {
 
@@ -21,6 +22,7 @@ CudaGpu::CudaGpu(int device, std::string bus_id)
           .cublas = cublas_.get(),
           .cudnn = cudnn_.get(),
           .multiprocessors = device_attribute(cudaDevAttrMultiProcessorCount, device),
+          .generation = device_attribute(cudaDevAttrComputeCapabilityMajor, device),
       })) {}
 
 Device::Memory CudaGpu::allocate(const Needs& needs) {
@@ -56,6 +58,11 @@ void CudaGpu::launch(Site site, const Kernel& kernel, const KernelArgs& args) {
     if (site.lane != Lane::kCompute) fail("a GPU runs kernels only on its compute lane");
     kernel(args);
   });
+}
+
+Kernel CudaGpu::join(const std::function<void()>& calls) {
+  lanes_.make_current();
+  return capture_graph(lanes_.stream(Lane::kCompute), calls);
 }
 
 // A copy with memory that is not pinned may hold the caller, but a step has none.

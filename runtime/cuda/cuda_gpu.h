@@ -19,6 +19,8 @@ class CudaGpu : public Gpu {
   Kernel make_kernel(const KernelSpec& spec) override;
   Kernel make_host_kernel(const KernelSpec& spec) override;
   void launch(Site site, const Kernel& kernel, const KernelArgs& args) override;
+  bool joins_kernels() const override { return !lanes_.is_timing(); }
+  Kernel join(const std::function<void()>& calls) override;
   void copy(Site site, std::byte* to, const std::byte* from, Bytes size) override;
   void record(Lane lane, int event) override;
   void wait(Lane lane, int event) override;

@@ -14,6 +14,12 @@ void Release::operator()(cudaStream_t stream) const {
 void Release::operator()(cudaEvent_t event) const {
   check_release(cudaEventDestroy(event), "cudaEventDestroy");
 }
+void Release::operator()(cudaGraph_t graph) const {
+  check_release(cudaGraphDestroy(graph), "cudaGraphDestroy");
+}
+void Release::operator()(cudaGraphExec_t graph) const {
+  check_release(cudaGraphExecDestroy(graph), "cudaGraphExecDestroy");
+}
 void Release::operator()(cublasHandle_t handle) const {
   check_release(cublasDestroy(handle), "cublasDestroy");
 }

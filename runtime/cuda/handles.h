@@ -14,6 +14,8 @@ namespace pipefit::cuda {
 struct Release {
   void operator()(cudaStream_t stream) const;
   void operator()(cudaEvent_t event) const;
+  void operator()(cudaGraph_t graph) const;
+  void operator()(cudaGraphExec_t graph) const;
   void operator()(cublasHandle_t handle) const;
   void operator()(cudnnHandle_t handle) const;
 };

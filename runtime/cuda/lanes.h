@@ -59,6 +59,7 @@ class Lanes {
   void synchronize();
   void abandon() noexcept;
   Seconds kernel_seconds() const { return clock_.total(); }
+  bool is_timing() const { return timer_.is_on(); }
   void start_timing();
   std::vector<TimedWork> stop_timing();
 

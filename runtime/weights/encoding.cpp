@@ -2,24 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <functional>
 
 #include "ir/element.h"
 
 namespace pipefit {
 namespace {
-
-float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
-
-float from_float16(uint16_t bits) {
-  const uint32_t exponent = (bits >> 10) & 0x1f, fraction = bits & 0x3ff;
-  const uint32_t wide_exponent = exponent == 0x1f ? 0xff : exponent + 127 - 15;
-  const float magnitude = exponent == 0
-                              ? static_cast<float>(fraction) * 0x1p-24F
-                              : std::bit_cast<float>(wide_exponent << 23 | fraction << 13);
-  return bits & 0x8000 ? -magnitude : magnitude;
-}
 
 bool from_bool(uint8_t bits) { return bits != 0; }
 

@@ -21,6 +21,10 @@ std::string_view code_of(DType dtype) {
       return "I64";
     case DType::kBool:
       return "BOOL";
+    case DType::kBFloat16:
+      return "BF16";
+    case DType::kFloat16:
+      return "F16";
   }
   fail("safetensors has no type for {}", name_of(dtype));
 }

@@ -3,9 +3,12 @@
 # The real cuDNN comes last, for the descriptor calls that the emulator does not define. It must not
 # see the calls that the emulator does define.
 set(emulator_sources
-    communicator.cpp cublas.cpp cudart_devices.cpp cudart_memory.cpp cudart_streams.cpp cudnn.cpp
-    cudnn_algorithms.cpp cudnn_problem.cpp fabric.cpp fiber.cpp grid.cpp machine.cpp memory.cpp
-    nccl.cpp product.cpp scheduler.cpp settings.cpp transfer.cpp)
+    communicator.cpp cublas.cpp cudart_devices.cpp cudart_graphs.cpp cudart_memory.cpp
+    cudart_streams.cpp cudnn.cpp cudnn_algorithms.cpp cudnn_problem.cpp fabric.cpp fiber.cpp
+    grid.cpp machine.cpp memory.cpp nccl.cpp product.cpp scheduler.cpp settings.cpp transfer.cpp)
+if(PIPEFIT_HAS_CUDNN_9)
+  list(APPEND emulator_sources cudnn_backend.cpp cudnn_operations.cpp)
+endif()
 pipefit_library(emulator SOURCES ${emulator_sources}
                 USES pipefit_cuda_headers Threads::Threads ${CUDNN_LIBRARY})
 target_link_options(pipefit_emulator INTERFACE LINKER:--exclude-libs,ALL)

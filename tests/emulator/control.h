@@ -35,6 +35,8 @@ struct Counts {
   int64_t allocations = 0;
   int64_t synchronizations = 0;  // Calls that hold the host until queued work is done.
   int64_t launches = 0;          // Of the project's own kernels.
+  int64_t graph_launches = 0;
+  int64_t cudnn_graph_runs = 0;
 };
 
 Counts counts();

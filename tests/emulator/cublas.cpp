@@ -22,11 +22,12 @@ constexpr size_t kLeastWorkspace = 16 << 10, kOwnWorkspace = 4 << 20;
 
 // One matrix of each product in a batch.
 struct Operand {
-  const float* data;
+  const void* data;
   cublasOperation_t operation;
   int rows, columns;  // After the operation.
   int leading;
   int64_t stride;
+  Format format = Format::kFloat32;
 
   bool is_plain() const { return operation == CUBLAS_OP_N; }
   int stored_rows() const { return is_plain() ? rows : columns; }
@@ -46,21 +47,45 @@ struct Operand {
     return nullptr;
   }
 
-  // For queued work only.
-  Matrix matrix(int index, std::string_view name) const {
-    const Matrix stored = {device_floats(data + index * stride, extent(), name), stored_rows(),
-                           stored_columns(), 1, leading};
+  // These two are for queued work only.
+  void* start(int index, std::string_view name) const {
+    const void* first = static_cast<const std::byte*>(data) + index * stride * size_of(format);
+    require_elements(format, first, extent(), name);
+    return const_cast<void*>(first);
+  }
+
+  // Halves are widened into `copy`.
+  Matrix matrix(int index, std::string_view name, std::vector<float>& copy) const {
+    const void* first = start(index, name);
+    if (format != Format::kFloat32) {
+      copy.resize(extent());
+      for (int64_t i = 0; i < extent(); ++i) copy[i] = load(format, first, i);
+      first = copy.data();
+    }
+    const Matrix stored = {static_cast<const float*>(first), stored_rows(), stored_columns(), 1,
+                           leading};
     return is_plain() ? stored : stored.transposed();
   }
 };
 
 void multiply(const Operand& a, const Operand& b, const Operand& c, Blend blend, int index) {
-  const std::vector<float> result = product(a.matrix(index, "A"), b.matrix(index, "B"));
-  auto* to = const_cast<float*>(c.matrix(index, "C").data);
+  std::vector<float> wide_a, wide_b;
+  const std::vector<float> result =
+      product(a.matrix(index, "A", wide_a), b.matrix(index, "B", wide_b));
+  void* const to = c.start(index, "C");
   for (int64_t j = 0; j < c.columns; ++j) {
-    for (int64_t i = 0; i < c.rows; ++i)
-      blend.store(result[i * c.columns + j], to[j * c.leading + i]);
+    for (int64_t i = 0; i < c.rows; ++i) {
+      float value = load(c.format, to, j * c.leading + i);
+      blend.store(result[i * c.columns + j], value);
+      store(c.format, to, j * c.leading + i, value);
+    }
   }
+}
+
+Format format_of(cudaDataType type) {
+  return type == CUDA_R_16BF  ? Format::kBFloat16
+         : type == CUDA_R_16F ? Format::kFloat16
+                              : Format::kFloat32;
 }
 
 cublasStatus_t gemm(const char* call, cublasHandle_t handle, const float* alpha, const Operand& a,
@@ -99,6 +124,12 @@ cublasStatus_t gemm(const char* call, cublasHandle_t handle, const float* alpha,
 }  // namespace pipefit::emulator
 
 using namespace pipefit::emulator;
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+  if (!handle) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (mode == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) return CUBLAS_STATUS_SUCCESS;
+  return refuse(CUBLAS_STATUS_INVALID_VALUE, "cublasSetMathMode", "that mode is not emulated");
+}
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   *handle = create_handle<cublasContext>();
@@ -169,6 +200,37 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_
                                          long long stride_c, int count) {
   return gemm("cublasSgemmStridedBatched", handle, alpha, {a, transa, m, k, lda, stride_a},
               {b, transb, k, n, ldb, stride_b}, beta, {c, CUBLAS_OP_N, m, n, ldc, stride_c}, count);
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transa,
+                                          cublasOperation_t transb, int m, int n, int k,
+                                          const void* alpha, const void* a, cudaDataType a_type,
+                                          int lda, long long stride_a, const void* b,
+                                          cudaDataType b_type, int ldb, long long stride_b,
+                                          const void* beta, void* c, cudaDataType c_type, int ldc,
+                                          long long stride_c, int count,
+                                          cublasComputeType_t compute, cublasGemmAlgo_t) {
+  const char* const name = "cublasGemmEx";
+  if (format_of(a_type) == Format::kFloat32 || b_type != a_type ||
+      (c_type != a_type && c_type != CUDA_R_32F) || compute != CUBLAS_COMPUTE_32F) {
+    return refuse(CUBLAS_STATUS_NOT_SUPPORTED, name, "the types do not go together");
+  }
+  if (capability() < (a_type == CUDA_R_16BF ? 80 : 50))
+    return refuse(CUBLAS_STATUS_ARCH_MISMATCH, name, "the card lacks the type");
+  return gemm(name, handle, static_cast<const float*>(alpha),
+              {a, transa, m, k, lda, stride_a, format_of(a_type)},
+              {b, transb, k, n, ldb, stride_b, format_of(b_type)}, static_cast<const float*>(beta),
+              {c, CUBLAS_OP_N, m, n, ldc, stride_c, format_of(c_type)}, count);
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
+                            cublasOperation_t transb, int m, int n, int k, const void* alpha,
+                            const void* a, cudaDataType a_type, int lda, const void* b,
+                            cudaDataType b_type, int ldb, const void* beta, void* c,
+                            cudaDataType c_type, int ldc, cublasComputeType_t compute,
+                            cublasGemmAlgo_t algorithm) {
+  return cublasGemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, a, a_type, lda, 0, b,
+                                    b_type, ldb, 0, beta, c, c_type, ldc, 0, 1, compute, algorithm);
 }
 
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

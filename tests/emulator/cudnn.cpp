@@ -6,14 +6,10 @@
 #include <span>
 
 #include "tests/emulator/cudnn_algorithms.h"
-#include "tests/emulator/library.h"
+#include "tests/emulator/cudnn_handle.h"
 #include "tests/emulator/product.h"
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
-
-struct cudnnContext : pipefit::emulator::LibraryHandle {
-  uint64_t convolutions = 0;
-};
 
 namespace pipefit::emulator {
 namespace {

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "tests/emulator/machine.h"
+#include "tests/emulator/numbers.h"
 
 namespace pipefit::emulator {
 
@@ -21,6 +22,11 @@ struct LibraryHandle {
     return true;
   }
 };
+
+inline int capability() {
+  const Lock lock = lock_machine();
+  return machine().settings.capability;
+}
 
 // Gives null if there is no device, or no room on it.
 template <class Handle>
@@ -43,12 +49,16 @@ Status refuse(Status status, std::string_view call, std::string_view reason) {
   return status;
 }
 
-// For queued work only. A fault unless that many floats of the device lie there.
-inline const float* device_floats(const void* data, size_t count, std::string_view name) {
-  if (reinterpret_cast<uintptr_t>(data) % sizeof(float) != 0) {
+// For queued work only. A fault unless that many elements of the device lie there.
+inline void require_elements(Format format, const void* data, size_t count, std::string_view name) {
+  if (reinterpret_cast<uintptr_t>(data) % size_of(format) != 0) {
     fault(std::string(name) + " is misaligned", cudaErrorMisalignedAddress);
   }
-  require_device_memory(data, count * sizeof(float), name);
+  require_device_memory(data, count * size_of(format), name);
+}
+
+inline const float* device_floats(const void* data, size_t count, std::string_view name) {
+  require_elements(Format::kFloat32, data, count, name);
   return static_cast<const float*>(data);
 }
 

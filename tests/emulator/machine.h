@@ -41,7 +41,8 @@ struct Stream {
   bool destroyed = false;
   std::deque<Work> queue;
   uint64_t done = 0;
-  uint64_t last_rendezvous = 0;  // Other ranks may be waiting for the work up to here.
+  uint64_t last_rendezvous = 0;               // Other ranks may be waiting for the work up to here.
+  std::optional<std::vector<Work>> captured;  // While work is captured rather than queued.
 };
 
 struct Device {

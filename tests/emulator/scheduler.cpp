@@ -97,6 +97,12 @@ Mark end_of(const std::shared_ptr<Stream>& stream) {
 }
 
 Mark submit(const std::shared_ptr<Stream>& stream, Work work) {
+  if (stream->captured) {
+    require(work.attempt && work.after.empty() && work.label != "an event",
+            "only kernels and copies are captured", cudaErrorStreamCaptureUnsupported);
+    stream->captured->push_back(std::move(work));
+    return end_of(stream);
+  }
   const auto& streams = machine().devices[stream->device].streams;
   for (const auto& other : streams) {
     const bool one_is_legacy = (stream == streams.front()) != (other == streams.front());

@@ -7,6 +7,7 @@
 #include "ir/ops/view.h"
 #include "kernels/cases/checker.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/matmul.h"
 #include "tests/kernels/varying_sizes.h"
 
 namespace pipefit {
@@ -20,6 +21,22 @@ TEST(CpuMatmul, CasesAgreeWithTheReference) {
     ++checked;
   }
   EXPECT_GT(checked, 0);
+}
+
+// oneDNN has these on any AVX-512, also where they are too slow for the back end to choose.
+TEST(CpuMatmul, ProductsOfBFloat16ByOneDnnAgreeWithTheReference) {
+  if (describe_cpu_kernels().find("AVX3") == std::string::npos ||
+      std::getenv("ONEDNN_MAX_CPU_ISA") != nullptr)
+    GTEST_SKIP() << "it needs AVX-512";
+  KernelTable kernels = cpu_kernels(3);
+  kernels["matmul"] = [usual = kernels["matmul"]](const KernelSpec& spec) {
+    return spec.inputs[0].count() == 0 ? usual(spec)
+                                       : cpu::make_matmul_with(cpu::GemmCode::kBFloat16, spec, 3);
+  };
+  const std::vector<OpCase> all = op_cases();
+  EXPECT_THAT(
+      check_case(*std::ranges::find(all, "matmul_bf16", &OpCase::name), DType::kFloat32, kernels),
+      testing::IsEmpty());
 }
 
 Tensor small_integers(CaseBuilder& c, const Shape& shape) {

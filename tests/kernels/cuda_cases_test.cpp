@@ -25,7 +25,10 @@ class CudaCases : public testing::TestWithParam<OpCase> {
  protected:
   // A machine for each test, since a fault sticks to its device.
   void SetUp() override {
-    emulator::reset(emulator::settings_from_environment());
+    emulator::Settings settings = emulator::settings_from_environment();
+    settings.capability = 80;
+    emulator::reset(settings);
+    context.generation = 8;
     check(cudaDeviceGetAttribute(&context.multiprocessors, cudaDevAttrMultiProcessorCount, 0),
           "cudaDeviceGetAttribute");
     check(cudaStreamCreateWithFlags(&context.stream, cudaStreamNonBlocking), "cudaStreamCreate");
@@ -190,6 +193,21 @@ TEST_F(Libraries, TheEmulatedCudnnChecksTheWorkspaceAndHasAnAlgorithmThatVaries)
   EXPECT_EQ(input_gradient(kOrdered, kImage * sizeof(float)), std::vector<float>(kImage, 9));
   EXPECT_THAT(input_gradient(kOrdered, kImage * sizeof(float) - 1), testing::IsEmpty());
   EXPECT_NE(input_gradient(kAtomic, 0), input_gradient(kAtomic, 0));
+}
+
+TEST_F(Libraries, AttentionInHalvesGoesToCudnnFromAmpereOn) {
+  if (CUDNN_MAJOR < 9) GTEST_SKIP() << "it needs cuDNN 9";
+  const auto runs = [&](const std::string& name) {
+    const int64_t before = emulator::counts().cudnn_graph_runs;
+    EXPECT_THAT(check_case(cases_named({name}).at(0), DType::kFloat32, cuda_kernels(context),
+                           [this](auto memory, const auto& call) { visit(memory, call); }),
+                testing::IsEmpty());
+    return emulator::counts().cudnn_graph_runs - before;
+  };
+  // Three trials of both directions. The large call takes 2 pieces forward and 4 backward.
+  EXPECT_EQ(runs("attention_bf16"), 3 * (2 + 2 + 2 + 4));
+  context.generation = 7;
+  EXPECT_EQ(runs("attention_fp16"), 0);
 }
 
 TEST_F(Libraries, RowsTooFarApartForCublasAreRefused) {

@@ -17,7 +17,7 @@ def follow(job, status):
     for advice in report["advice"]:
         followed[" ".join(advice["flags"])] = other = plan(*words, *advice["flags"])
         assert other["fits"]
-        numbers = {"--batch", "--dim", "--norm-group", "--optimizer", "--momentum"}
+        numbers = {"--batch", "--dim", "--norm-group", "--optimizer", "--momentum", "--precision"}
         assert advice["changes_numbers"] == bool(numbers & set(advice["flags"]))
     return report, followed
 

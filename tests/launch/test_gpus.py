@@ -50,6 +50,15 @@ def test_training_gives_the_cpu_losses_in_any_stream_order(job, emulate, tmp_pat
     assert runs == [runs[0]] * 20
 
 
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("job", JOBS)
+def test_halves_give_nearly_the_cpu_losses(job, precision, emulate, tmp_path):
+    expected = losses(tmp_path, job, "--devices", "cpu", "--precision", precision)
+    emulate(name="NVIDIA A100", capability=80)
+    found = losses(tmp_path, job, *TWO_BY_TWO, "--precision", precision)
+    assert found == pytest.approx(expected, rel=0.02)
+
+
 def test_a_trace_and_a_calibration_work_on_gpus(emulate, tmp_path, monkeypatch):
     monkeypatch.setenv("PIPEFIT_COSTS", str(tmp_path / "costs"))
     expected = losses(tmp_path, "gpt", "--devices", "cpu")

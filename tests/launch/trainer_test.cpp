@@ -128,6 +128,12 @@ bool sends_type(const Plan& plan, DType dtype) {
   return false;
 }
 
+bool calls(const Plan& plan, std::string_view op) {
+  return std::ranges::any_of(plan.programs, [&](const Program& program) {
+    return listing(program).find(op) != std::string::npos;
+  });
+}
+
 TEST(Trainer, RandomPlansGiveTheOneDeviceNumbers) {
   std::map<std::string, int> seen;
   for (int seed = 0; seed < 500 && !HasFailure(); ++seed) {
@@ -164,10 +170,63 @@ TEST(Trainer, RandomPlansGiveTheOneDeviceNumbers) {
     seen["bools between stages"] += sends_type(plan, DType::kBool);
     seen["indices between stages"] += sends_type(plan, DType::kInt64);
     seen["terms with no count"] += std::ranges::count(c.model.loss, kNone, &LossTerm::count) > 0;
+    seen["fused chains"] += calls(plan, "fused");
     seen["mixing"] += !plan.mixing.empty();
     seen["lengths that vary"] += c.steps[0].length != c.steps[1].length;
   }
   EXPECT_THAT(seen, testing::Each(testing::Pair(testing::_, testing::Ge(15))));
+}
+
+// The error of the first step's gradients, over their norm.
+double first_error(const Numbers& found, const Numbers& expected) {
+  double errors = 0, squares = 1e-30;
+  for (const auto& [name, values] : expected) {
+    for (size_t i = 0; name.starts_with("trial 1 gradient") && i < values.size(); ++i) {
+      errors += std::pow(found.at(name)[i] - values[i], 2);
+      squares += values[i] * values[i];
+    }
+  }
+  return std::sqrt(errors / squares);
+}
+
+// Tiles round their parts of a gradient apart, and so differ as much as float32 does.
+TEST(Trainer, RandomPlansRoundToHalvesAlike) {
+  std::vector<double> from_float32;
+  int sent = 0;
+  for (int seed = 0; seed < 80 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    Dice dice(seed);
+    const Case c = random_case(dice, DType::kFloat32);
+    const DType half = seed % 2 == 0 ? DType::kBFloat16 : DType::kFloat16;
+    const auto alone = [&](DType precision) {
+      return train(c,
+                   make_plan(differentiate(c.model, precision), c.job, roomy_cluster(1),
+                             {.micro_batches = 1}),
+                   true);
+    };
+    const Plan plan = random_plan(dice, differentiate(c.model, half), c.job);
+    const Numbers numbers = train(c, plan, true);
+    EXPECT_LT(first_error(numbers, alone(half)), plan.tiles > 1 ? 2e-2 : 1e-5);
+    from_float32.push_back(first_error(numbers, alone(DType::kFloat32)));
+    sent += sends_type(plan, half);
+  }
+  std::ranges::sort(from_float32);
+  EXPECT_GT(from_float32[from_float32.size() / 2], 1e-4);
+  EXPECT_LT(from_float32[from_float32.size() * 9 / 10], 2e-2);
+  EXPECT_GT(sent, 10);
+}
+
+TEST(LossScale, HalvesDownToOneAndDoublesAfterCleanSteps) {
+  LossScale scale;
+  for (int step = 1; step < 2000; ++step) scale.count_clean_step();
+  ASSERT_TRUE(scale.shrink());
+  for (int step = 1; step < 2000; ++step) scale.count_clean_step();
+  EXPECT_EQ(scale.value(), 32768);
+  scale.count_clean_step();
+  EXPECT_EQ(scale.value(), 65536);
+  int halvings = 0;
+  while (scale.shrink()) ++halvings;
+  EXPECT_EQ(halvings, 16);
 }
 
 // Adafactor blows up the rounding of a gradient that is zero, so here no sum is reordered.

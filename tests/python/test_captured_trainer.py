@@ -143,3 +143,15 @@ def test_check_reaches_parameters_that_the_loss_holds_and_compiles_nothing():
 def test_an_axis_that_was_not_declared_says_how_to_declare_it(captured):
     with trainer(captured[1], batch=8) as job, pytest.raises(pipefit.Error, match=r'"x": {1: '):
         job.step((torch.ones(8, 7), BATCH[1]))
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_check_in_halves_allows_their_rounding_and_no_more(precision):
+    torch.manual_seed(0)
+    model = Net()
+    graph = pipefit.capture(model, BATCH, loss=nn.CrossEntropyLoss())
+    with trainer(graph, batch=8, precision=precision) as job:
+        assert 1e-4 < job.check(BATCH)["gradient_error"] < 0.05
+        model.gain = 1.5
+        with pytest.raises(pipefit.Error, match="differ from PyTorch"):
+            job.check(BATCH)

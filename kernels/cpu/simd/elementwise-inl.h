@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "ir/half.h"
 #include "ir/ops/gelu_tanh.h"
 #include "kernels/cpu/simd/vector-inl.h"
 
@@ -215,6 +216,12 @@ inline void clamp_backward(float* dx, const float* dy, const float* v, int64_t c
         bounds.closed ? hn::And(low <= value, value <= high) : hn::And(low < value, value < high);
     at.store(dx, hn::IfThenElseZero(inside, at.load(dy)));
   });
+}
+
+// The compiler vectorises it.
+template <auto Convert, class To, class From>
+void convert_each(To* HWY_RESTRICT y, const From* HWY_RESTRICT x, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = Convert(x[i]);
 }
 
 inline void dropout(float* y, const float* x, int64_t count, const Mask& mask) {

@@ -9,6 +9,7 @@
 #include <span>
 #include <string_view>
 
+#include "ir/tensor_type.h"
 #include "kernels/cpu/range.h"
 #include "kernels/cpu/simd/attention.h"
 #include "kernels/cpu/simd/image.h"
@@ -22,6 +23,12 @@ using Map = void (*)(float* y, const float* a, const float* b, int64_t count);
 struct NamedMap {
   std::string_view op;
   Map map;
+};
+
+// The conversions of one half type. The arrays do not overlap.
+struct HalfRoutines {
+  void (*widen)(float* y, const uint16_t* x, int64_t count);
+  void (*narrow)(uint16_t* y, const float* x, int64_t count);
 };
 
 // A reduction, in its two directions. `down` writes one result for each column.
@@ -79,6 +86,8 @@ struct Routines {
   void (*clamp_backward)(float* dx, const float* dy, const float* v, int64_t count, Bounds bounds);
   void (*dropout)(float* y, const float* x, int64_t count, const Mask& mask);
 
+  HalfRoutines bfloat16, float16;
+
   Fold sum, max, sum_squares;
 
   RowStatistics (*layer_norm)(float* y, const float* x, const float* weight, const float* bias,
@@ -129,6 +138,11 @@ struct Routines {
                                   RowStatistics statistics);
   void (*batch_norm_backward)(float* dx, const float* dy, const float* x, Channel channel,
                               float weight, RowStatistics statistics, GradientSums sums);
+
+  // Null for a type that is no half.
+  const HalfRoutines* half(DType dtype) const {
+    return !is_half(dtype) ? nullptr : dtype == DType::kBFloat16 ? &bfloat16 : &float16;
+  }
 
   // For an op that `maps` has.
   Map map(std::string_view op) const { return std::ranges::find(maps, op, &NamedMap::op)->map; }

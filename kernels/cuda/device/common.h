@@ -15,7 +15,7 @@ constexpr unsigned kMostBlockThreads = 1024;
 // The floats that one instruction can load or store.
 constexpr int kPackSize = 4;
 
-enum class Storage { kFloat32, kFloat64, kInt64, kBool };
+enum class Storage { kFloat32, kFloat64, kInt64, kBool, kBFloat16, kFloat16 };
 
 // GPUs have no instruction for integer division. This divides numbers below 2^31 with a multiply
 // and a shift (Granlund and Montgomery's method).

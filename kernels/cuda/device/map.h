@@ -62,6 +62,14 @@ enum class MapFunction {
   kPow,
 };
 
+struct MapStep {
+  MapFunction function;
+  double factor, shift;  // Of kScale. The factor is also a slope, and the shift kFill's value.
+  double exponent;
+  double low, high;
+  bool closed;
+};
+
 // A thread takes one pack of neighbours along the column axis.
 struct Map {
   static constexpr int kMostInputs = 3;
@@ -74,11 +82,7 @@ struct Map {
     int64_t strides[kOperands];
   };
 
-  MapFunction function;
-  double factor, shift;  // Of kScale. The factor is also a slope, and the shift kFill's value.
-  double exponent;
-  double low, high;
-  bool closed;
+  MapStep step;
   int arity;
   const void* inputs[kMostInputs];
   void* output;
@@ -90,11 +94,28 @@ struct Map {
   Axis axes[kMostAxes];  // Neighbouring threads differ along the first.
 };
 
+// The op "fused". The map's own step is not used, and its operands may be halves.
+struct MapChain {
+  static constexpr int kMostLinks = 8;
+
+  struct Link {
+    MapStep step;
+    int a, b;  // Numbers of inputs, or less than 0 for the last result.
+    Storage rounding;
+  };
+
+  Map map;
+  int count;
+  Link links[kMostLinks];
+};
+
 // Named by the type that they compute in. Packs are of kPackSize for float32, and else of one.
 // Flat grids.
 __global__ void map_float32(Map map);
 __global__ void map_float64(Map map);
 __global__ void map_int64(Map map);
+__global__ void chain_float32(MapChain chain);
+__global__ void chain_float64(MapChain chain);
 
 // The same for the costly functions, whose registers would slow all others. Packs are of one.
 __global__ void map_costly_float32(Map map);

@@ -61,17 +61,17 @@ __device__ T gelu_tanh_slope(T x) {
 }
 
 template <class T>
-__device__ bool is_inside(const Map& map, T v) {
-  const auto low = static_cast<T>(map.low), high = static_cast<T>(map.high);
-  return map.closed ? low <= v && v <= high : low < v && v < high;
+__device__ bool is_inside(const MapStep& step, T v) {
+  const auto low = static_cast<T>(step.low), high = static_cast<T>(step.high);
+  return step.closed ? low <= v && v <= high : low < v && v < high;
 }
 
 // The functions that only floats have.
 template <class T, int N>
-__device__ Pack<T, N> compute_own(const Map& map, int64_t, Pack<T, N> a, Pack<T, N> b) {
+__device__ Pack<T, N> compute_own(const MapStep& step, int64_t, Pack<T, N> a, Pack<T, N> b) {
   using F = MapFunction;
-  const auto factor = static_cast<T>(map.factor), shift = static_cast<T>(map.shift);
-  switch (map.function) {
+  const auto factor = static_cast<T>(step.factor), shift = static_cast<T>(step.shift);
+  switch (step.function) {
     case F::kScale:
       return each([=](T x) { return x * factor + shift; }, a);
     case F::kDiv:
@@ -108,7 +108,7 @@ __device__ Pack<T, N> compute_own(const Map& map, int64_t, Pack<T, N> a, Pack<T,
     case F::kSign:
       return each([](T x) { return x > 0 ? 1 : x < 0 ? -1 : 0; }, a);
     case F::kWholePower:
-      return each([&](T x) { return whole_power(x, static_cast<int>(map.exponent)); }, a);
+      return each([&](T x) { return whole_power(x, static_cast<int>(step.exponent)); }, a);
     case F::kSigmoid:
       return each([](T x) { return sigmoid(x); }, a);
     case F::kSigmoidBackward:
@@ -132,25 +132,26 @@ __device__ Pack<T, N> compute_own(const Map& map, int64_t, Pack<T, N> a, Pack<T,
     case F::kLeakyReluBackward:
       return each([=](T dy, T v) { return v > 0 ? dy : dy * factor; }, a, b);
     case F::kClamp:
-      return each([&](T x) { return Min()(Max()(x, T(map.low)), T(map.high)); }, a);
+      return each([&](T x) { return Min()(Max()(x, T(step.low)), T(step.high)); }, a);
     case F::kClampBackward:
-      return each([&](T dy, T v) { return is_inside(map, v) ? dy : 0; }, a, b);
+      return each([&](T dy, T v) { return is_inside(step, v) ? dy : 0; }, a, b);
     default:  // kFill
       return each([=](T) { return shift; }, a);
   }
 }
 
 // Those that only integers have.
-__device__ inline Pack<int64_t, 1> compute_own(const Map& map, int64_t column, Pack<int64_t, 1> a,
-                                               Pack<int64_t, 1> b) {
-  return {{map.function == MapFunction::kIota ? column : floor_quotient(a.values[0], b.values[0])}};
+__device__ inline Pack<int64_t, 1> compute_own(const MapStep& step, int64_t column,
+                                               Pack<int64_t, 1> a, Pack<int64_t, 1> b) {
+  return {
+      {step.function == MapFunction::kIota ? column : floor_quotient(a.values[0], b.values[0])}};
 }
 
 template <class T, int N>
-__device__ Pack<T, N> compute(const Map& map, int64_t column, Pack<T, N> a, Pack<T, N> b,
+__device__ Pack<T, N> compute(const MapStep& step, int64_t column, Pack<T, N> a, Pack<T, N> b,
                               Pack<T, N> c) {
   using F = MapFunction;
-  switch (map.function) {
+  switch (step.function) {
     case F::kCopy:
       return a;
     case F::kAdd:
@@ -172,16 +173,17 @@ __device__ Pack<T, N> compute(const Map& map, int64_t column, Pack<T, N> a, Pack
     case F::kMaximum:
       return each(Max(), a, b);
     default:
-      return compute_own(map, column, a, b);
+      return compute_own(step, column, a, b);
   }
 }
 
 template <class T>
-__device__ Pack<T, 1> compute_costly(const Map& map, Pack<T, 1> a, Pack<T, 1> b) {
+__device__ Pack<T, 1> compute_costly(const MapStep& step, Pack<T, 1> a, Pack<T, 1> b) {
   const T x = a.values[0];
-  if (map.function == MapFunction::kSin) return {{sin(x)}};
-  if (map.function == MapFunction::kCos) return {{cos(x)}};
-  return {{pow(x, map.function == MapFunction::kPow ? b.values[0] : static_cast<T>(map.exponent))}};
+  if (step.function == MapFunction::kSin) return {{sin(x)}};
+  if (step.function == MapFunction::kCos) return {{cos(x)}};
+  return {
+      {pow(x, step.function == MapFunction::kPow ? b.values[0] : static_cast<T>(step.exponent))}};
 }
 
 }  // namespace pipefit::cuda

@@ -1,3 +1,4 @@
+#include "kernels/cuda/device/halves.cuh"
 #include "kernels/cuda/device/matmul.h"
 #include "kernels/cuda/device/threads.cuh"
 
@@ -5,9 +6,15 @@ namespace pipefit::cuda {
 
 __global__ void spread_bias(BiasRows p) {
   for_each_row(p.rows, [&](Row row) {
-    float* y = p.y + row.index * p.columns;
+    const int64_t start = row.index * p.columns;
     for_each_index(row.share(p.columns), [&](int64_t j) {
-      y[j] = (p.accumulate ? y[j] : 0) + (p.bias ? __ldg(p.bias + j) : 0);
+      const float bias = p.bias ? __ldg(p.bias + j) : 0;
+      if (is_half(p.storage)) {
+        static_cast<uint16_t*>(p.y)[start + j] = to_half(p.storage, bias);
+      } else {
+        float& y = static_cast<float*>(p.y)[start + j];
+        y = (p.accumulate ? y : 0) + bias;
+      }
     });
   });
 }

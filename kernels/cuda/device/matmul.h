@@ -5,7 +5,8 @@
 namespace pipefit::cuda {
 
 struct BiasRows {
-  float* y;           // Dense.
+  void* y;            // Dense.
+  Storage storage;    // Of y: float32, or a half, which does not accumulate.
   const float* bias;  // Null for zeros.
   int64_t rows, columns;
   bool accumulate;

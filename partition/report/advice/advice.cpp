@@ -74,6 +74,7 @@ std::vector<Change> single_changes(const Trials& trials, const Question& asked, 
   }
   for (const auto search : {more_devices, more_memory, smaller_norm_group, smaller_batch})
     errands.emplace_back([&, search] { return search(trials, asked, plan); });
+  errands.emplace_back([&] { return if_it_fits(use_half_precision(asked)); });
   for (const Dimension& dimension : trials.model.dimensions)
     errands.emplace_back([&] { return shorter(trials, asked, plan, dimension); });
   for (const Optimizer::Kind kind : {Optimizer::Kind::kAdafactor, Optimizer::Kind::kSgd}) {

@@ -20,6 +20,7 @@ Change combined(const Change& first, Change second);
 MaybeChange allow_recomputing(const Question& asked);
 MaybeChange allow_offloading(const Question& asked);
 MaybeChange use_optimizer(const Trials& trials, const Question& asked, Optimizer::Kind kind);
+MaybeChange use_half_precision(const Question& asked);
 MaybeChange use_norm_group(const Trials& trials, const Question& asked, int64_t size);
 MaybeChange use_larger_batch(const Trials& trials, const Question& asked);
 MaybeChange use_faster_link(const Question& asked);

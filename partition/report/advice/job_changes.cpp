@@ -114,6 +114,19 @@ MaybeChange use_optimizer(const Trials& trials, const Question& asked, Optimizer
   return change;
 }
 
+MaybeChange use_half_precision(const Question& asked) {
+  if (is_half(asked.job.precision)) return std::nullopt;
+  for (const DType half : {DType::kBFloat16, DType::kFloat16}) {
+    const auto has_it = [&](const DeviceSpec& device) { return has_precision(device.kind, half); };
+    if (!std::ranges::all_of(asked.cluster, has_it)) continue;
+    const std::string name(short_name_of(half));
+    Change change{asked, {"Keep most activations in " + name, {"--precision", name}, true}};
+    change.question.job.precision = half;
+    return change;
+  }
+  return std::nullopt;
+}
+
 MaybeChange use_norm_group(const Trials& trials, const Question& asked, int64_t size) {
   if (!trials.training.uses_norm_groups || !trials.training.mixing.empty() ||
       size >= asked.job.norm_group) {

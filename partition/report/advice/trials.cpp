@@ -15,10 +15,13 @@ constexpr double kOvershoot = 1.1;
 constexpr double kLeastProgress = 0.01;
 
 template <class Planner>
-std::optional<Plan> attempt(Planner planner, const TrainingGraph& training,
-                            const Question& question) {
+std::optional<Plan> attempt(Planner planner, const Trials& trials, const Question& question) {
+  std::optional<TrainingGraph> other;
+  if (const DType precision = question.job.precision; precision != trials.training.precision)
+    other = (trials.training.trains() ? differentiate : evaluation_only)(trials.model, precision);
   try {
-    return planner(training, question.job, question.cluster, question.overrides);
+    return planner(other ? *other : trials.training, question.job, question.cluster,
+                   question.overrides);
   } catch (const InputError&) {
     return std::nullopt;
   }
@@ -57,11 +60,11 @@ Setting confirmed(const Trials& trials, Dial& dial, int64_t good) {
 }  // namespace
 
 std::optional<Plan> Trials::draft(const Question& question) const {
-  return attempt(draft_plan, training, question);
+  return attempt(draft_plan, *this, question);
 }
 
 std::optional<Plan> Trials::fastest(const Question& question) const {
-  return attempt(unverified_plan, training, question);
+  return attempt(unverified_plan, *this, question);
 }
 
 Plan Trials::adapted(const Question& question, const Plan& plan, int64_t multiple) const {

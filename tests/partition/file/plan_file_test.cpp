@@ -95,7 +95,7 @@ TEST(PlanFile, NamesEachFaultAndItsPlace) {
       {"pipefit plan", "pipefit graph", "not a \"pipefit plan\" file"},
       {"1f1b", "2f2b", "no schedule \"2f2b\""},
       {"1f1b", "zb-v", "later_block_ends"},
-      {"fp32", "bf16", "the precision bf16"},
+      {"fp32", "bf16", "--precision bf16"},
       {"\"tiles\": 4", "\"tiles\": 0", "tiles: it must be at least 1"},
       {"\"micro_batches\": 2", "\"micro_batches\": 5", "too many for a batch of 8 examples"},
       {"[3, 1]", "[3, 2]", "stages[1].ranks[1]: this rank has two places"},

@@ -22,10 +22,15 @@ Rig gpu_rig(const Plan& plan, World& world) {
 }
 
 Numbers train_on_gpus(const Case& c, const Plan& plan, uint64_t order) {
-  emulator::reset(
-      {.seed = order, .gpus = kGpus, .memory = 192 * kMiB, .forbid_late_allocation = true});
+  // With little memory to spare, kernels are launched one by one.
+  const bool has_graphs = order % 2 == 0;
+  emulator::reset({.seed = order,
+                   .gpus = kGpus,
+                   .memory = size_t{has_graphs ? 320U : 156U} * kMiB,
+                   .forbid_late_allocation = true});
   Numbers numbers = train(c, plan, true, gpu_rig);
   EXPECT_EQ(emulator::last_complaint(), "");
+  EXPECT_EQ(emulator::counts().graph_launches > 0, has_graphs);
   return numbers;
 }
 
@@ -41,7 +46,7 @@ void expect_close(const Numbers& found, const Numbers& expected) {
 }
 
 // The emulator is slow, so it runs only the plans that have a level which has been rare so far.
-TEST(GpuPlans, GiveTheReferenceNumbersInAnyStreamOrder) {
+TEST(GpuPlans, GiveTheReferenceNumbersInAnyStreamOrderWithAndWithoutGraphs) {
   constexpr int kEnough = 4;
   std::map<std::string, int> seen;
   for (int seed = 0; seed < 200 && !HasFailure(); ++seed) {
