@@ -30,6 +30,7 @@ pipefit_library(partition
     lower/pack/backtrack.cpp
     lower/pack/skyline.cpp
     lower/passes.cpp
+    lower/prepare.cpp
     lower/relay.cpp
     lower/rings.cpp
     lower/routes.cpp

@@ -9,6 +9,7 @@
 #include "ir/training/tiles.h"
 #include "partition/cost.h"
 #include "partition/lower/lower.h"
+#include "partition/lower/prepare.h"
 #include "partition/lower/summary.h"
 #include "partition/search/polish.h"
 #include "partition/search/search.h"
@@ -77,6 +78,10 @@ class Variant {
 
   // Adds what no search needs to know.
   Plan completed(Plan plan) const {
+    if (const std::vector<Bytes> room = room_to_prepare(problem_, plan); !room.empty()) {
+      Plan quicker = lower(problem_, plan.partition, room);
+      if (quicker.fits()) plan = std::move(quicker);
+    }
     plan.tiles = tiles_;
     plan.blocks = summarise_blocks(problem_, plan.partition);
     if (!tiled_) return plan;

@@ -3,6 +3,7 @@
 #include "ir/dim_division.h"
 #include "ir/file/reading.h"
 #include "ir/op.h"
+#include "ir/ops/matmul.h"
 
 namespace pipefit::reading {
 namespace {
@@ -49,8 +50,8 @@ void check_dropout(const Shape& shape, const Attributes& attributes) {
 void check_kernel_attributes(const Graph& graph, const Node& node) {
   if (node.op->name.ends_with("_update")) reject("a model cannot hold an optimizer's step");
   const Attributes& attributes = node.attributes;
-  if (node.op->name == "fused" || attributes.has(kFactorType))
-    reject("a model cannot hold what the planner adds: fused ops and '{}'", kFactorType);
+  if (node.op->name == "fused" || attributes.has(kFactorType) || attributes.has(kPanels))
+    reject("only the planner may add fused ops, '{}' and '{}'", kFactorType, kPanels);
   for (const Needs& needs : all_needs()) {
     if (!node.op->name.starts_with(needs.ops)) continue;
     for (const std::string_view name : needs.reals) attributes.real(name);

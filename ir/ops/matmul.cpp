@@ -24,9 +24,14 @@ bool blas_layout(const Value& x, const Attributes&) {
   return x.is_dense() || (rank >= 2 && (is_row_major(x) || has_runs(x, rank - 2, rank - 1)));
 }
 
+Shape without_panels(const Shape& b) {
+  require(b.size() == 3 && b[2] == kPanelColumns, "the second factor is not in panels");
+  return {b[1], b[0] * kPanelColumns};
+}
+
 Types infer_matmul(const Signature& s) {
   const Shape& a = s.inputs[0].shape;
-  const Shape& b = s.inputs[1].shape;
+  const Shape b = s.attributes.has(kPanels) ? without_panels(s.inputs[1].shape) : s.inputs[1].shape;
   const DType dtype = s.inputs[0].dtype;
   require(is_float(dtype) && s.inputs[1].dtype == dtype, "the inputs must be of one float type");
   require(a.size() == b.size() && (a.size() == 2 || (a.size() == 3 && a[0] == b[0])),
@@ -82,8 +87,9 @@ std::vector<Op> matmul_ops() {
            .accepts = blas_layout,
            .works_along = along_inner_axis,
            .gradient = matmul_gradient,
-           .work = [](std::span<const Extents> inputs, const Attributes&) -> Work {
-             return {.flops = 2.0 * element_count(inputs[0]) * inputs[1].back()};
+           .work = [](std::span<const Extents> inputs, const Attributes& attributes) -> Work {
+             const int64_t panels = attributes.has(kPanels) ? inputs[1][0] : 1;
+             return {.flops = 2.0 * element_count(inputs[0]) * inputs[1].back() * panels};
            },
            .accumulates = true,
            .factors = 2}};

@@ -12,6 +12,11 @@ namespace pipefit {
 // leading axes.
 Tensor matmul(Tensor a, Tensor b, Tensor bias = {});
 
+// With the attribute kPanels, a is [m, k], neither is a half, and b lies in dense panels of
+// columns, as [n / kPanelColumns, k, kPanelColumns]. The planner adds it, after differentiation.
+inline constexpr const char* kPanels = "panels";
+inline constexpr int64_t kPanelColumns = 64;
+
 // x [..., in] times the transpose of weight [out, in], as in PyTorch.
 Tensor linear(Tensor x, Tensor weight, Tensor bias = {});
 

@@ -100,6 +100,14 @@ Tensors shared_matrices(CaseBuilder& c) {
           matmul(broadcast(c.normal({7}), {5, 7}), c.normal({7, 3}))};
 }
 
+// The shape is {m, k, panels}.
+Tensor product_with_panels(CaseBuilder& c, const Shape& shape) {
+  const Tensor b = c.uniform({shape[2], shape[1], kPanelColumns});
+  return c.apply_one("matmul",
+                     {c.uniform({shape[0], shape[1]}), b, c.uniform({shape[2] * kPanelColumns})},
+                     Attributes().set_dim(kPanels, 1));
+}
+
 // The shape is that of the input, with the number of outputs after it.
 Tensor linear_layer(CaseBuilder& c, const Shape& shape) {
   const Tensor x = c.normal({shape.begin(), shape.end() - 1});
@@ -251,6 +259,7 @@ std::vector<OpCase> all() {
       {"matmul_batched", matmul_layouts({3}, 5, 7, 6)},
       {"matmul_batched_scalars", matmul_layouts({2}, 1, 1, 1)},
       {"matmul_shared", shared_matrices},
+      {"matmul_panels", at_shapes({{1, 1, 1}, {13, 17, 3}, {7, 450, 9}}, product_with_panels)},
       {"linear", at_shapes({{2, 3, 8, 5}, {1, 1, 1}, {4, 3}}, linear_layer)},
       {"linear_large", at_shapes({{270, 65, 260}, {9, 2051, 35}}, linear_layer)},
       {"embedding", at_shapes({{40, 7, 19}, {3, 50, 1}, {1, 1, 8}, {0, 4, 3}}, lookup)},

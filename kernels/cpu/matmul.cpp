@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "ir/error.h"
+#include "ir/ops/matmul.h"
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/simd/routines.h"
 #include "kernels/cpu/team.h"
@@ -89,6 +90,7 @@ class Matmul {
         b_(matrix_strides(spec.inputs[1])),
         a_group_(spec.inputs[0].strides[0]),
         b_group_(spec.inputs[1].strides[0]),
+        panel_stride_(spec.attributes.has(kPanels) ? b_group_ : 0),
         element_(size_of(spec.inputs[0].dtype)),
         widens_(code == GemmCode::kBFloat16 ? nullptr : routines().half(spec.inputs[0].dtype)),
         narrows_(routines().half(spec.outputs[0].dtype)),
@@ -141,7 +143,9 @@ class Matmul {
     for (int64_t k = 0; k < whole_.k; k += tile_.k) {
       const StepKind kind = kind_at(i, j, k);
       const void* a = factor(0, group * a_group_ + a_.offset(i, k));
-      const void* b = factor(1, group * b_group_ + b_.offset(k, j));
+      const void* b =
+          factor(1, group * b_group_ +
+                        GemmShape{.b = b_, .panel_stride = panel_stride_}.offset_in_b(k, j));
       if (widens_ != nullptr) {
         const auto [m, n, depth, first] = kind;
         a = widened(*widens_, staged_a, a, a_, m, depth);
@@ -183,7 +187,8 @@ class Matmul {
                           widens_ != nullptr ? dense_like(b_, depth, n) : b_,
                           {narrows_ != nullptr ? n : whole_.n, 1},
                           bias_ && first,
-                          accumulate_ || !first};
+                          accumulate_ || !first,
+                          panel_stride_};
         }
       }
     }
@@ -193,7 +198,7 @@ class Matmul {
   Sizes whole_;
   int64_t groups_;
   MatrixStrides a_, b_;
-  int64_t a_group_, b_group_;
+  int64_t a_group_, b_group_, panel_stride_;
   Bytes element_;                          // Of a factor.
   const HalfRoutines *widens_, *narrows_;  // For the factors and for the result, or null.
   bool bias_, accumulate_;
@@ -204,6 +209,7 @@ class Matmul {
 };
 
 Kernel make_matmul(const KernelSpec& spec, int threads) {
+  if (spec.attributes.has(kPanels)) return make_matmul_with(GemmCode::kCompiled, spec, threads);
   const bool is_native =
       spec.inputs[0].dtype == DType::kBFloat16 && is_made_once(spec) && has_bfloat16_products();
   return make_matmul_with(is_native ? GemmCode::kBFloat16 : gemm_code(spec), spec, threads);

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "ir/error.h"
+#include "ir/ops/matmul.h"
 #include "kernels/cuda/families.h"
 #include "kernels/cuda/grid.h"
 #include "kernels/cuda/layout.h"
@@ -59,6 +60,8 @@ class Matmul {
         groups_(spec.outputs[0].count() / (m_ * n_)),
         // cuBLAS documents that the stride of a batch must not be zero.
         groups_at_once_(a_.group_stride == 0 || b_.group_stride == 0 ? 1 : kMostGroups),
+        in_panels_(spec.attributes.has(kPanels)),
+        columns_at_once_(in_panels_ ? kPanelColumns : kLongestSide),
         workspace_(spec.workspace),
         bias_(spec.inputs.size() == 3),
         accumulate_(spec.accumulate) {
@@ -82,7 +85,7 @@ class Matmul {
     }
     for (int64_t group = 0; group < groups_; group += groups_at_once_) {
       for (int64_t i = 0; i < m_; i += kLongestSide) {
-        for (int64_t j = 0; j < n_; j += kLongestSide) {
+        for (int64_t j = 0; j < n_; j += columns_at_once_) {
           for (int64_t k = 0; k < k_; k += kLongestSide) multiply(args, group, i, j, k);
         }
       }
@@ -100,11 +103,13 @@ class Matmul {
   // The piece that starts at these indices.
   void multiply(const KernelArgs& args, int64_t group, int64_t i, int64_t j, int64_t k) const {
     const auto piece = [](int64_t rest) { return static_cast<int>(std::min(rest, kLongestSide)); };
-    const int rows = piece(m_ - i), columns = piece(n_ - j), depth = piece(k_ - k);
+    const int rows = piece(m_ - i), columns = piece(std::min(n_ - j, columns_at_once_)),
+              depth = piece(k_ - k);
     const int count = static_cast<int>(std::min(groups_ - group, groups_at_once_));
     const float alpha = 1, beta = bias_ || accumulate_ || k > 0 ? 1 : 0;
     const void* a = args.input<std::byte>(0) + a_.offset(group, i, k) * size_of(factors_);
-    const void* b = args.input<std::byte>(1) + b_.offset(group, k, j) * size_of(factors_);
+    const int64_t in_b = in_panels_ ? b_.offset(j / kPanelColumns, k, 0) : b_.offset(group, k, j);
+    const void* b = args.input<std::byte>(1) + in_b * size_of(factors_);
     void* y = args.output<std::byte>(0) + ((group * m_ + i) * n_ + j) * size_of(result_);
     const cudaDataType in = data_type(factors_), out = data_type(result_);
     const auto floats = [](const void* data) { return static_cast<const float*>(data); };
@@ -140,6 +145,8 @@ class Matmul {
   Factor a_, b_;
   DType factors_, result_;
   int64_t m_, n_, k_, groups_, groups_at_once_;
+  bool in_panels_;
+  int64_t columns_at_once_;
   Bytes workspace_;
   bool bias_, accumulate_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/ops/creation.h"
+#include "ir/ops/fused.h"
 #include "ir/workspace.h"
 
 namespace pipefit {
@@ -67,6 +68,14 @@ RunKernel zeroing(const Operand& dense) {
   Builder builder(graph);
   const Node& zeros = graph.node(fill(builder, dense.type, 0).value().producer);
   return {.op = zeros.op, .attributes = zeros.attributes, .outputs = {dense}, .path = "update"};
+}
+
+RunKernel conversion(const Operand& from, const Operand& to, const std::string& path) {
+  return {.op = &find_op("fused"),
+          .attributes = conversion_to(to.type.dtype),
+          .inputs = {from},
+          .outputs = {to},
+          .path = path};
 }
 
 Event record(Draft& draft, Body& body, Lane lane) {

@@ -21,6 +21,14 @@ struct Draft {
   SizeSpace sizes;                              // The program's, without its conditions.
   std::map<std::string, Bytes> searched_sizes;  // By type, for those that took a search.
 
+  // See prepare.h.
+  struct Preparation {
+    Bytes room = 0;  // That is left for its results.
+    bool packs_panels = false;
+    Body body{.name = "prepare the weights", .per_micro_batch = false};
+  };
+  Preparation preparation;
+
   // A buffer of its own, big enough for `type` at all sizes.
   BufferId add_buffer(Buffer buffer, const TensorType& type);
   BufferId add_temporary(std::string name, const TensorType& type, Space space = Space::kDevice);
@@ -44,6 +52,8 @@ struct Draft {
 Operand dense_operand(BufferId buffer, const TensorType& type, int64_t offset = 0);
 
 RunKernel zeroing(const Operand& dense);
+RunKernel conversion(const Operand& from, const Operand& to,
+                     const std::string& path);  // Of floats.
 
 // Appends a Record of a new event.
 Event record(Draft& draft, Body& body, Lane lane);

@@ -1,7 +1,9 @@
 #include "partition/lower/emitter.h"
 
 #include "ir/error.h"
+#include "ir/op.h"
 #include "partition/lower/halves.h"
+#include "partition/lower/prepare.h"
 
 namespace pipefit {
 
@@ -44,7 +46,9 @@ RunKernel Emitter::call(Body& body, NodeId id, ValueId total) {
 }
 
 void Emitter::run(Body& body, NodeId id, ValueId total) {
-  append_kernel(draft_, body, call(body, id, total));
+  RunKernel kernel = call(body, id, total);
+  if (!kernel.attributes.has(kFactorType)) use_panels(draft_, kernel);
+  append_kernel(draft_, body, std::move(kernel));
 }
 
 }  // namespace pipefit

@@ -3,21 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/ops/fused.h"
+#include "ir/op.h"
+#include "partition/lower/prepare.h"
 #include "partition/lower/simplify.h"
 
 namespace pipefit {
 namespace {
 
 bool holds_halves(const Operand& operand) { return is_half(operand.type.dtype); }
-
-Instruction conversion(const Operand& from, const Operand& to, const std::string& path) {
-  return {Lane::kCompute, RunKernel{.op = &find_op("fused"),
-                                    .attributes = conversion_to(to.type.dtype),
-                                    .inputs = {from},
-                                    .outputs = {to},
-                                    .path = path}};
-}
 
 Operand temporary_like(Draft& draft, const Operand& operand, DType dtype) {
   const TensorType type{dtype, operand.type.shape};
@@ -40,8 +33,9 @@ Operand converted(Draft& draft, Body& body, const Operand& x, DType dtype,
   }
   const bool is_transposed = rank >= 2 && x.strides[rank - 2] == 1 && x.strides.back() != 1;
   if (is_transposed) swap_last_axes(from);
-  Operand to = temporary_like(draft, from, dtype);
-  body.instructions.push_back(conversion(from, to, path));
+  const std::optional<Operand> ready = prepared(draft, from, dtype);
+  Operand to = ready ? *ready : temporary_like(draft, from, dtype);
+  if (!ready) body.instructions.push_back({Lane::kCompute, conversion(from, to, path)});
   if (is_transposed) swap_last_axes(to);
   to.type.shape = x.type.shape;
   for (size_t axis = 0; axis < rank; ++axis) {
@@ -69,7 +63,7 @@ void append_kernel(Draft& draft, Body& body, RunKernel kernel) {
     for (Operand& output : kernel.outputs) {
       if (takes_halves || !holds_halves(output)) continue;
       const Operand half = std::exchange(output, temporary_like(draft, output, DType::kFloat32));
-      after.push_back(conversion(output, half, kernel.path));
+      after.push_back({Lane::kCompute, conversion(output, half, kernel.path)});
     }
   }
   body.instructions.push_back({Lane::kCompute, std::move(kernel)});

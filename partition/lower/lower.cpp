@@ -56,7 +56,7 @@ void share_memory(Program& a, Program& b) {
 
 }  // namespace
 
-Plan lower(const Problem& problem, const Partition& partition) {
+Plan lower(const Problem& problem, const Partition& partition, std::span<const Bytes> spare) {
   const int stages = partition.stage_count();
   const bool trains = problem.training.trains();
   std::vector<Passes> passes = training_passes(problem, partition);
@@ -75,7 +75,9 @@ Plan lower(const Problem& problem, const Partition& partition) {
 
   Compiled step;
   if (trains)
-    step = compile(training, devices, [&](StageId id) { return lower_stage(training, id); });
+    step = compile(training, devices, [&](StageId id) {
+      return lower_stage(training, id, spare.empty() ? 0 : spare[id]);
+    });
   plan.programs = trains ? programs_of(step.stages) : holders_of_weights(evaluation);
   if (!problem.training.tallies.empty()) {
     Compiled second = compile(evaluation, devices, [&](StageId id) {

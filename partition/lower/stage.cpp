@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "partition/lower/endpoints.h"
+#include "partition/lower/prepare.h"
 #include "partition/lower/update.h"
 
 namespace pipefit {
@@ -18,12 +19,13 @@ bool has_one_backward_task(const Pipeline& pipeline) {
 
 class StageWriter {
  public:
-  StageWriter(const Pipeline& pipeline, StageId stage)
+  StageWriter(const Pipeline& pipeline, StageId stage, Bytes spare)
       : pipeline_(pipeline),
         training_(pipeline.problem.training),
         stage_(stage),
         levers_(pipeline.partition.stages[stage].levers),
         draft_(empty_draft(pipeline, stage)),
+        spare_(spare),
         emitter_(draft_, training_.graph),
         streams_(training_, draft_, levers_.window, has_one_backward_task(pipeline)) {}
 
@@ -38,10 +40,15 @@ class StageWriter {
 
     add_totals();
     if (counts_here()) add_counting();
+    draft_.preparation.room = spare_;
+    draft_.preparation.packs_panels =
+        spare_ > 0 && packs_panels(pipeline_.problem, pipeline_.partition.stages[stage_]);
     Endpoints endpoints(pipeline_, draft_);
     std::map<int, PassBodies> passes;
     for (const int chunk : pipeline_.schedule.chunks_of(stage_))
       passes[chunk] = add_passes(chunk, endpoints);
+    if (!draft_.preparation.body.instructions.empty())
+      draft_.run_once(std::move(draft_.preparation.body));
     std::vector<BodyId> closing;
     for (Body& body :
          closing_bodies(pipeline_.problem, pipeline_.partition, buckets_, results_, draft_))
@@ -136,6 +143,7 @@ class StageWriter {
   StageId stage_;
   const Levers& levers_;
   Draft draft_;
+  Bytes spare_;
   Emitter emitter_;
   Streams streams_;
   std::optional<Event> cleared_;  // Of the totals on the host.
@@ -169,8 +177,8 @@ Draft empty_draft(const Pipeline& pipeline, StageId stage) {
   return draft;
 }
 
-LoweredStage lower_stage(const Pipeline& pipeline, StageId stage) {
-  return StageWriter(pipeline, stage).write();
+LoweredStage lower_stage(const Pipeline& pipeline, StageId stage, Bytes spare) {
+  return StageWriter(pipeline, stage, spare).write();
 }
 
 void complete_step(LoweredStage& stage, std::span<const Span> order) {

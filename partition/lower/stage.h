@@ -32,7 +32,7 @@ struct LoweredStage {
 Draft empty_draft(const Pipeline& pipeline, StageId stage);
 
 // For a graph that trains nothing, the program only holds the weights.
-LoweredStage lower_stage(const Pipeline& pipeline, StageId stage);
+LoweredStage lower_stage(const Pipeline& pipeline, StageId stage, Bytes spare = 0);
 
 // Appends the stage's share of the one order of all tasks and transfers, then its closing tasks.
 void complete_step(LoweredStage& stage, std::span<const Span> order);

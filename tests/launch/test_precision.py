@@ -103,6 +103,23 @@ def test_a_card_without_the_format_is_refused_by_the_planner(devices, precision,
     assert words in the_error(result.stderr)
 
 
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_weights_that_are_prepared_once_a_step_give_the_same_bits(precision, tmp_path):
+    job = ["gpt:layers=2,width=128,heads=2,context=16,tied=1", "--precision", precision]
+    job += ["--micro-batches", 4, "--threads", 1, "--stages", 1, "--devices", "cpu:64MiB"]
+    logs, traces = [], []
+    roomy = plan(*job, "--save", tmp_path / "plan.json")["devices"][0]["arena_bytes"]
+    tight = roomy - 2**18
+    for memory in (roomy, tight):
+        flags = ["--plan", tmp_path / "plan.json", "--devices", f"cpu:{memory}B"]
+        flags += ["--data", "synthetic", "--steps", 3, "--trace", tmp_path / "trace.json"]
+        logs.append(column(train(tmp_path / "out", *job, *flags), "loss"))
+        traces.append((tmp_path / "trace.json").read_text())
+    assert "prepare the weights" in traces[0]
+    assert traces[0].count("fused") != traces[1].count("fused")
+    assert logs[0] == logs[1]
+
+
 def test_halves_save_memory_and_time_and_are_advised():
     job = ["gpt:layers=4,context=2048", "--micro-batches", 1, "--recompute", "none"]
     wide, narrow = (plan(*job, "--devices", "V100", "--precision", p) for p in ("fp32", "fp16"))

@@ -7,6 +7,7 @@
 #include <array>
 #include <utility>
 
+#include "ir/ops/matmul.h"
 #include "kernels/cpu/simd/targets.h"
 
 #define HWY_DISABLED_TARGETS (~PIPEFIT_SIMD_TARGETS)
@@ -93,9 +94,12 @@ struct Block {
   MatrixStrides strides;
   int64_t depth, columns, in_place;
   float* panels;
+  int64_t given_stride;  // GemmShape::panel_stride.
 
   Rows<float> copy(int64_t column) const { return {panels + column * depth, kPanelWidth}; }
   Rows<const float> panel(int64_t column) const {
+    if (column < in_place && given_stride != 0)
+      return {data + column / kPanelColumns * given_stride + column % kPanelColumns, kPanelColumns};
     if (column < in_place) return {data + column, strides.row};
     return copy(column);
   }
@@ -161,7 +165,8 @@ void gemm(const GemmShape& s, const GemmOperands& operands) {
   const int64_t affordable = room / (band_rows + 4 * kPanelWidth) / kLanes * kLanes;
   const int64_t depth = even_step(s.k, std::min(kDepth, affordable), kLanes);
   const int64_t panels = std::min(kBlockFloats, room - band_rows * depth) / depth / kPanelWidth;
-  const int64_t width = even_step(s.n, panels * kPanelWidth, kPanelWidth);
+  const int64_t grain = s.panel_stride != 0 ? kPanelColumns : kPanelWidth;
+  const int64_t width = even_step(s.n, panels * kPanelWidth / grain * grain, grain);
   const Rows<float> band = {reinterpret_cast<float*>(operands.scratch.data()), band_rows};
   const bool in_place =
       s.b.column == 1 && s.b.row <= kNearRows && (s.b.row % kLanes == 0 || s.m <= kBandRows);
@@ -169,12 +174,13 @@ void gemm(const GemmShape& s, const GemmOperands& operands) {
   for (int64_t j = 0; j < s.n; j += width) {
     for (int64_t k = 0; k < s.k; k += depth) {
       const int64_t columns = std::min(width, s.n - j);
-      const Block b = {.data = operands.b + s.b.offset(k, j),
+      const Block b = {.data = operands.b + s.offset_in_b(k, j),
                        .strides = s.b,
                        .depth = std::min(depth, s.k - k),
                        .columns = columns,
                        .in_place = in_place ? columns / kPanelWidth * kPanelWidth : 0,
-                       .panels = band[depth]};
+                       .panels = band[depth],
+                       .given_stride = s.panel_stride};
       fill_panels(b);
       const int64_t step = band_rows > 0 ? band_rows : s.m;
       for (int64_t i = 0; i < s.m; i += step) {

@@ -20,6 +20,14 @@ struct GemmShape {
   int64_t m, n, k;
   MatrixStrides a, b, c;
   bool bias, accumulate;
+  // Unless it is 0, b lies in panels of kPanelColumns that are this far apart. It then is whole
+  // panels, or lies within one.
+  int64_t panel_stride = 0;
+
+  int64_t offset_in_b(int64_t row, int64_t column) const {
+    return panel_stride == 0 ? b.offset(row, column)
+                             : column / b.row * panel_stride + b.offset(row, column % b.row);
+  }
 };
 
 struct GemmOperands {
