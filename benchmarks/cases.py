@@ -46,6 +46,13 @@ def built_in_cases(model: str, gpus: int) -> Iterator[Case]:
     )
 
     yield Case(f"{model} planner's choice", bench, every_mode)
+    if gpus:  # Most CPUs only emulate it.
+        autocast = Case(
+            f"{model} torch bf16",
+            f"torch_peer.py {model} {'ddp' if gpus > 1 else 'single'} --cuda --bf16",
+        )
+        yield autocast
+        yield Case(f"{model} in bf16", f"{bench} --precision bf16", (autocast.name,))
     if gpus == 1:
         return
     yield Case(f"{model} planner's pipeline", f"{bench} --stages 2", pipelines)

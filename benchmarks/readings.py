@@ -85,7 +85,7 @@ def matmul_limit(gpus: int) -> float:
 def measure_rounds(cases: Sequence[Case], rounds: int, steps: int, gpus: int) -> list[Round]:
     # One calibration serves all layouts of a job, and must not be from another day.
     calibrations = {
-        (case.model, case.command.split()[0]): case
+        (case.model, case.command.split()[0], "--precision" in case.command): case
         for case in cases
         if "--calibrate" in case.command
     }

@@ -1,4 +1,4 @@
-"""Time fp32 training in PyTorch on synthetic data and print one JSON line.
+"""Time training in PyTorch on synthetic data and print one JSON line.
 
     ./run python benchmarks/torch_peer.py gpt 1f1b --steps 10
 
@@ -195,7 +195,8 @@ def run_rank(rank: int, args: argparse.Namespace, folder: Path, started: float) 
         x, y = make_batch(args.model, index, args.nhwc)
         wall_start, cpu_start = time.perf_counter(), time.process_time()
         optimizer.zero_grad()
-        losses.append(step(x.to(args.device), y.to(args.device)))
+        with torch.autocast(args.device.type, torch.bfloat16, enabled=args.bf16):
+            losses.append(step(x.to(args.device), y.to(args.device)))
         optimizer.step()
         if args.cuda:
             torch.cuda.synchronize()
@@ -244,6 +245,7 @@ def main() -> None:
     parser.add_argument("--accumulate", action="store_true", help="micro-batch without a pipeline")
     parser.add_argument("--nchw", action="store_true", help="resnet: do not use channels_last")
     parser.add_argument("--cuda", action="store_true", help="a GPU for each rank")
+    parser.add_argument("--bf16", action="store_true", help="under autocast")
     args = parser.parse_args()
     if args.steps < 1:
         parser.error("--steps must be at least 1")

@@ -58,6 +58,7 @@ link_with_cuda11() {
     cd "$objects"
     printf '%s\0' "$root"/{kernels,runtime}/cuda/*.cpp "$root/runtime/labelled_error.cpp" \
       "$root/runtime/thread_lanes.cpp" "$work/gpu_build.cpp" |
+      grep -zv '/cudnn_[a-z]*\.cpp$' | # These need cuDNN 9.
       xargs -0 -P "$(job_count)" -n 1 ccache "$CXX" -std=c++20 -fPIC -Wall -Werror -I "$root" \
         -isystem "$headers11" -isystem "$cuda11/include" -c
   )

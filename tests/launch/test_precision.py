@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from command import TINY, column, evaluate, pipefit, plan, the_error, train
+from command import MIB, TINY, column, evaluate, pipefit, plan, the_error, train
 from safetensors.numpy import load_file, save_file
 from safetensors.torch import load_file as load_tensors
 
@@ -28,6 +28,7 @@ def losses_in_pytorch(start, text, autocast):
     return np.array(losses)
 
 
+@pytest.mark.slow
 def test_bf16_follows_fp32_as_closely_as_autocast_does(text, tmp_path):
     job = ["gpt", "--data", text, "--no-shuffle", "--batch", BATCH, "--dim", f"sequence={LENGTH}"]
     job += ["--lr", 1e-4, "--devices", "2xcpu", "--stages", 2, "--precision", "bf16"]
@@ -106,14 +107,14 @@ def test_a_card_without_the_format_is_refused_by_the_planner(devices, precision,
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_weights_that_are_prepared_once_a_step_give_the_same_bits(precision, tmp_path):
     job = ["gpt:layers=2,width=128,heads=2,context=16,tied=1", "--precision", precision]
-    job += ["--micro-batches", 4, "--threads", 1, "--stages", 1, "--devices", "cpu:64MiB"]
+    job += ["--micro-batches", 4, "--threads", 1, "--recompute", "none", "--offload", "none"]
+    # Devices below 16 MiB all get the same scratch space, which has a say in the order of sums.
+    roomy = plan(*job, "--devices", "cpu:15MiB")["devices"][0]["arena_bytes"]
     logs, traces = [], []
-    roomy = plan(*job, "--save", tmp_path / "plan.json")["devices"][0]["arena_bytes"]
-    tight = roomy - 2**18
-    for memory in (roomy, tight):
-        flags = ["--plan", tmp_path / "plan.json", "--devices", f"cpu:{memory}B"]
-        flags += ["--data", "synthetic", "--steps", 3, "--trace", tmp_path / "trace.json"]
-        logs.append(column(train(tmp_path / "out", *job, *flags), "loss"))
+    for memory in (15 * MIB, roomy - MIB // 4):
+        flags = ["--devices", f"cpu:{memory}B", "--data", "synthetic", "--steps", 3]
+        log = train(tmp_path, *job, *flags, "--trace", tmp_path / "trace.json")
+        logs.append(column(log, "loss"))
         traces.append((tmp_path / "trace.json").read_text())
     assert "prepare the weights" in traces[0]
     assert traces[0].count("fused") != traces[1].count("fused")
