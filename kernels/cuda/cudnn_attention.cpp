@@ -115,6 +115,7 @@ class Staged {
     if (indices.size() == 2)
       move.attributes = fused_attributes({{.op = &find_op("add"), .operands = {0, 1}}});
     std::vector<int64_t> strides;
+    strides.reserve(indices.size());
     for (const size_t index : indices)
       strides.push_back(move.inputs.emplace_back(piece_of(spec_.inputs[index])).strides[0]);
     before_.push_back({make_fused(context_, move), indices, strides, places_.back()});

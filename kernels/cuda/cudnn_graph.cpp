@@ -32,9 +32,9 @@ class Described {
   template <class Values>
   Described& set_all(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                      const Values& values) {
-    check(
-        cudnnBackendSetAttribute(descriptor_.get(), name, type, std::ssize(values), values.data()),
-        "cudnnBackendSetAttribute");
+    check(cudnnBackendSetAttribute(descriptor_.get(), name, type, std::ssize(values),
+                                   static_cast<const void*>(values.data())),
+          "cudnnBackendSetAttribute");
     return *this;
   }
 
@@ -80,14 +80,14 @@ std::vector<Backend> ranked_configurations(const Backend& graph) {
   std::vector<Backend> all(kMostEngines);
   for (Backend& one : all) one = Described(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).blank();
   all.resize(get(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
-                 kMostEngines, raw(all).data()));
+                 kMostEngines, static_cast<void*>(raw(all).data())));
   return all;
 }
 
 bool is_deterministic(const Backend& configuration) {
   const Backend engine = Described(CUDNN_BACKEND_ENGINE_DESCRIPTOR).blank();
   if (get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-          raw({engine}).data()) == 0)
+          static_cast<void*>(raw({engine}).data())) == 0)
     return false;
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   notes.resize(get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,

@@ -46,7 +46,7 @@ std::optional<Operand> prepared(Draft& draft, const Operand& x, DType dtype) {
   const Bytes size = round_up(type.bytes({}), kAlignment);
   if (size == 0 || size > preparation.room) return std::nullopt;
   preparation.room -= size;
-  const Operand result = draft.add_total("a prepared weight", type);
+  Operand result = draft.add_total("a prepared weight", type);
   preparation.body.instructions.push_back({Lane::kCompute, conversion(x, result, "weights")});
   return result;
 }
