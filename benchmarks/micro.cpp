@@ -58,7 +58,8 @@ void time_kernel(benchmark::State& state, const KernelSpec& spec, const Effort& 
     outputs.push_back(held.emplace_back(memory_for(output)).data());
   Memory workspace(spec.workspace);
   while (state.KeepRunning()) kernel({inputs, outputs, workspace.data()});
-  state.counters["flops"] = {effort.flops, benchmark::Counter::kIsIterationInvariantRate};
+  // Each thread counts its own iterations, and the library adds the threads up.
+  state.counters["flops"] = {effort.flops * state.iterations(), benchmark::Counter::kIsRate};
   state.SetBytesProcessed(static_cast<int64_t>(effort.bytes) * state.iterations());
 }
 

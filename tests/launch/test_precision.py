@@ -9,7 +9,7 @@ from safetensors.torch import load_file as load_tensors
 
 from benchmarks import torch_peer
 
-STEPS, BATCH, LENGTH = 16, 2, 16
+STEPS, BATCH, LENGTH, LAYERS = 100, 2, 16, 2
 
 
 def losses_in_pytorch(start, text, autocast):
@@ -29,8 +29,10 @@ def losses_in_pytorch(start, text, autocast):
 
 
 @pytest.mark.slow
-def test_bf16_follows_fp32_as_closely_as_autocast_does(text, tmp_path):
-    job = ["gpt", "--data", text, "--no-shuffle", "--batch", BATCH, "--dim", f"sequence={LENGTH}"]
+def test_bf16_follows_fp32_as_closely_as_autocast_does(text, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch_peer, "LAYERS", LAYERS)
+    job = [f"gpt:layers={LAYERS}", "--data", text, "--no-shuffle", "--batch", BATCH]
+    job += ["--dim", f"sequence={LENGTH}"]
     job += ["--lr", 1e-4, "--devices", "2xcpu", "--stages", 2, "--precision", "bf16"]
     train(tmp_path / "start", *job, "--steps", 0)
     ours = column(train(tmp_path / "end", *job, "--steps", STEPS), "loss")
