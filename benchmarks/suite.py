@@ -10,6 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.cases import all_cases, cases_matching
+from benchmarks.growth import growth_table
 from benchmarks.plots import write_plots
 from benchmarks.readings import measure_rounds, use_two_devices
 from benchmarks.scaling import scaling_table
@@ -24,11 +25,12 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write JSON and plots there")
     parser.add_argument("--scaling", action="store_true", help="only simulate 8 to 512 GPUs")
+    parser.add_argument("--growth", action="store_true", help="only make jobs ten times larger")
     args = parser.parse_args()
     if min(args.rounds, args.steps) < 1:
         parser.error("--rounds and --steps must be at least 1")
-    if args.scaling:
-        print(scaling_table())
+    if args.scaling or args.growth:
+        print(scaling_table() if args.scaling else growth_table())
         return
     if args.out:
         try:

@@ -20,5 +20,5 @@ list(TRANSFORM PIPEFIT_CUDA_KERNEL_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/kernels
 
 set(PIPEFIT_CUDA_RUNTIME_SOURCES
     architectures.cpp backend.cpp communicators.cpp connect.cpp cuda_gpu.cpp graphs.cpp
-    handles.cpp host_lane.cpp kernel_clock.cpp lanes.cpp nccl_transport.cpp work_timer.cpp)
+    handles.cpp host_lane.cpp kernel_clock.cpp lanes.cpp milestones.cpp nccl_transport.cpp work_timer.cpp)
 list(TRANSFORM PIPEFIT_CUDA_RUNTIME_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/runtime/cuda/)

@@ -172,6 +172,16 @@ inline constexpr const char* kResultsPort = "<results>";       // Out, the same 
 enum ResultIndex { kLossResult, kSquaredNormResult, kResultCount };
 // An evaluation's results are instead the totals of TrainingGraph::tallies.
 
+// A tensor that the optimizer keeps for a weight. It lies densely from element `offset` of its
+// buffer on. If it is sharded, the offset is into the replicas' buffers laid end to end.
+struct StoredState {
+  std::string name;  // PyTorch's, such as "exp_avg".
+  TensorType type;
+  BufferId buffer = kNone;
+  int64_t offset = 0;
+  bool sharded = false;
+};
+
 // A weight that this stage holds.
 struct StoredWeight {
   std::string name;
@@ -185,6 +195,7 @@ struct StoredWeight {
   bool saved = true;      // False for a constant.
   int64_t increment = 0;  // See Weight. The host keeps count.
   bool changes = true;    // Whether a step's update writes to it.
+  std::vector<StoredState> state;
 };
 
 // The replicas of a stage all run the same program. Both spaces start as zeros. A step issues the

@@ -4,7 +4,11 @@ pipefit_library(launch
     calibration/calibrate.cpp
     calibration/costs.cpp
     calibration/measure.cpp
+    checkpoint/checkpoint.cpp
+    checkpoint/run_folder.cpp
+    checkpoint/tensors.cpp
     devices.cpp
+    divergence.cpp
     doctor/checks.cpp
     doctor/doctor_command.cpp
     evaluation.cpp
@@ -12,6 +16,7 @@ pipefit_library(launch
     eval_command.cpp
     gpus.cpp
     host.cpp
+    job_facts.cpp
     job_options.cpp
     model_folder.cpp
     model_saving.cpp
@@ -25,11 +30,14 @@ pipefit_library(launch
     run_paths.cpp
     simulate_command.cpp
     station.cpp
+    stop_signals.cpp
     text_file.cpp
     trace.cpp
     train_command.cpp
     trainer.cpp
-  USES pipefit_partition pipefit_cases pipefit_runtime pipefit_data pipefit_weights pipefit_models)
+    training_loop.cpp
+  USES pipefit_partition pipefit_cases pipefit_runtime pipefit_data pipefit_checkpoint
+       pipefit_models)
 
 add_subdirectory(session)
 

@@ -6,6 +6,7 @@
 #include "kernels/cpu/kernels.h"
 #include "launch/commands.h"
 #include "launch/host.h"
+#include "launch/job_facts.h"
 #include "launch/median.h"
 #include "launch/output.h"
 #include "launch/rank_run.h"
@@ -46,7 +47,9 @@ Measurement measure(const Request& request, const Dataset& data, const RunOption
   };
   const int64_t traced = kWarmUpSteps + std::min(run.traced_steps, steps);
   rank.work([&] { take(1, kWarmUpSteps); });
-  rank.traced_work(run.trace, [&] { take(kWarmUpSteps + 1, traced); });
+  rank.begin_trace(run.trace);
+  rank.work([&] { take(kWarmUpSteps + 1, traced); });
+  rank.end_trace();
   rank.work([&] { take(traced + 1, kWarmUpSteps + steps); });
   const auto busy = gather_numbers(
       world, times.empty() ? 0 : in_kernels / std::reduce(times.begin(), times.end()));
@@ -93,8 +96,9 @@ ExitStatus bench_command(const JobOptions& options, const RunOptions& run, Forma
     check_run_paths(run, request);
     if (processes.rank() == 0 && !run.trace.empty()) check_writable(run.trace);
   });
-  require_same(processes, "its steps or --trace",
-               fmt::format("{} {} {}", run.steps.value_or(0), run.trace.empty(), run.traced_steps));
+  require_same_facts(processes,
+                     {{"--steps", std::to_string(run.steps.value_or(kUsualSteps))},
+                      {"--trace-steps", std::to_string(run.trace.empty() ? 0 : run.traced_steps)}});
   Measurement measured;
   run_ranks(processes, request.ranks, [&](World& world) {
     Measurement mine = measure(request, *data, run, launched, world);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "launch/commands.h"
+#include "launch/job_facts.h"
 #include "launch/output.h"
 #include "launch/progress.h"
 #include "launch/rank_run.h"
@@ -15,26 +16,22 @@ void evaluate_rank(const Request& request, const Dataset& data, Format format, W
     print_note(fmt::format("{}\nData: {}\n", report_text(rank.report()), data.summary()));
   rank.start();
 
-  EvaluationResult result;
-  rank.work([&] {
-    Progress progress(ceil_div(data.size(), request.job().batch), reports ? terminal_columns() : 0,
-                      "batch");
-    result = rank.evaluate([&](const RankRun::Step& batch) {
-      if (!std::isfinite(batch.result.loss)) {
-        throw AgreedError(fmt::format("the loss is {}. Check the weights and the data for values "
-                                      "that are huge or not finite.",
-                                      batch.result.loss),
-                          kRunFailed);
-      }
-      if (reports)
-        print_note(progress.after_step(batch.result.loss, batch.examples, batch.seconds));
-    });
+  Progress progress(ceil_div(data.size(), request.job().batch), reports ? terminal_columns() : 0,
+                    "batch");
+  const std::optional<EvaluationResult> result = rank.evaluate([&](const RankRun::Step& batch) {
+    if (!std::isfinite(batch.result.loss)) {
+      throw AgreedError(fmt::format("the loss is {}. Check the weights and the data for values "
+                                    "that are huge or not finite.",
+                                    batch.result.loss),
+                        kRunFailed);
+    }
+    if (reports) print_note(progress.after_step(batch.result.loss, batch.examples, batch.seconds));
   });
   together(world, [&] {
     if (!reports) return;
     print_result(format == Format::kJson
-                     ? evaluation_json(result) + "\n"
-                     : fmt::format("Evaluation: {}.\n", evaluation_text(result)));
+                     ? evaluation_json(result.value()) + "\n"
+                     : fmt::format("Evaluation: {}.\n", evaluation_text(result.value())));
   });
 }
 
@@ -49,8 +46,7 @@ ExitStatus eval_command(const JobOptions& options, const RunOptions& run, Format
   together(processes, [&] {
     data = open_evaluation_data(run.data, run.data_options, request.model, job, known);
   });
-  require_same(processes, "its job or data",
-               fmt::format("{} {} {} {}", job.batch, job.seed, data->size(), data->summary()));
+  if (processes.size() > 1) require_same_facts(processes, {{"--data", fingerprint(*data)}});
   if (request.weights.path.empty() && processes.rank() == 0) {
     print_note(fmt::format("No --weights were given, so {} is evaluated untrained, at --seed {}.\n",
                            request.model.name, job.seed));

@@ -8,7 +8,11 @@ namespace pipefit {
 // which costs no bits. Every rank keeps its own, and they stay equal because all see the same norm.
 class LossScale {
  public:
+  LossScale() = default;
+  LossScale(double value, int64_t clean_steps) : value_(value), clean_steps_(clean_steps) {}
+
   double value() const { return value_; }
+  int64_t clean_steps() const { return clean_steps_; }
 
   // After an overflow. False if it can go no lower, and so was not the cause.
   bool shrink() {

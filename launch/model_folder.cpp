@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Bytes kLargestGraph = kGiB;
+constexpr Bytes kLargestGraph = 256 * kMiB;
 constexpr size_t kMostSuggested = 12;
 
 // What cannot be examined counts as absent. Opening it gives the cause.
@@ -77,7 +77,8 @@ std::vector<std::string> model_folders_beside(const fs::path& path) {
 std::string read_graph(const std::string& path) {
   try {
     const File file(path, File::Mode::kRead);
-    if (file.size() > kLargestGraph) fail("'{}' is too large to be a graph", path);
+    if (file.size() > kLargestGraph)
+      fail("'{}' is too large to be a graph, at over {}", path, format_bytes(kLargestGraph));
     std::string text(file.size(), '\0');
     file.read(0, std::as_writable_bytes(std::span(text)));
     return text;

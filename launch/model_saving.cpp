@@ -4,13 +4,12 @@
 #include "ir/error.h"
 #include "ir/file/graph_file.h"
 #include "launch/model_folder.h"
+#include "launch/pieces.h"
 
 namespace pipefit {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr Bytes kPieceBytes = kMiB;
 
 WeightsLayout layout_of(const Graph& graph, const std::vector<Weight>& weights,
                         std::map<std::string, std::string> metadata = {}) {
@@ -43,18 +42,15 @@ bool has_values(const WeightSource* source, const Graph& graph, const Weight& we
 void write_weights(const std::string& target, const Graph& graph,
                    const std::vector<Weight>& weights, const WeightSource& source) {
   const WeightsWriter writer(target, layout_of(graph, weights));
-  std::vector<std::byte> buffer(kPieceBytes);
   for (const Weight& weight : weights) {
     const StoredWeight stored = as_stored(graph, weight);
     const DType dtype = stored.data.type.dtype;
-    const Bytes size = stored.data.type.bytes({});
-    for (Bytes offset = 0; offset < size; offset += kPieceBytes) {
-      const auto piece = std::span(buffer).first(std::min(kPieceBytes, size - offset));
+    for_each_piece(stored.data.type.bytes({}), [&](Bytes offset, std::span<std::byte> piece) {
       if (!source.read(stored, offset, piece)) {
         initial_values(weight.initializer, 0, stored.name, dtype, offset / size_of(dtype), piece);
       }
       writer.write(stored.name, offset, piece);
-    }
+    });
   }
   writer.finish();
 }

@@ -7,6 +7,7 @@
 #include "ir/job.h"
 #include "partition/overrides.h"
 #include "runtime/data/options.h"
+#include "runtime/transport/world.h"
 
 namespace pipefit {
 
@@ -28,10 +29,19 @@ struct JobOptions {
   std::optional<int> threads;
   Calibrate calibrate = Calibrate::kNever;
   Overrides overrides;
+  Seconds timeout = kUsualTimeout;
 
   std::string plan;    // A saved plan to follow.
   std::string save;    // Where to save the plan.
   std::string report;  // Where to write it as a web page.
+};
+
+// Where a run keeps its checkpoints and its model.
+struct SavingOptions {
+  std::string out;  // If empty, it keeps nothing.
+  std::optional<int64_t> every;
+  int keep = 2;
+  bool resume = false, overwrite = false;
 };
 
 // How long to train on what, and what to keep.
@@ -44,7 +54,7 @@ struct RunOptions {
   std::string eval_data;
   std::optional<int64_t> eval_every;
   std::string log;
-  std::string out;
+  SavingOptions saving;
   std::string trace;
   int64_t traced_steps = 3;
 };

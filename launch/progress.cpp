@@ -54,7 +54,7 @@ std::string Progress::after_step(double loss, int64_t examples, Seconds seconds)
   recent_examples_ = kMemory * recent_examples_ + examples;
   recent_seconds_ = kMemory * recent_seconds_ + seconds;
   const bool due = unshown_ >= (columns_ > 0 ? kRedrawInterval : kLineInterval);
-  if (!due && step_ != 1 && step_ != total_steps_) return "";
+  if (!due && step_ != resumed_after_ + 1 && step_ != total_steps_) return "";
   unshown_ = 0;
 
   const Seconds left = (total_steps_ - step_) * recent_seconds_ / recent_steps_;

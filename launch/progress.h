@@ -16,6 +16,8 @@ class Progress {
   Progress(int64_t total_steps, int columns, const char* unit = "step")
       : total_steps_(total_steps), columns_(columns), unit_(unit) {}
 
+  void resume_after(int64_t step) { step_ = resumed_after_ = step; }
+
   // What to print after a step. Quick steps are not all shown, but the first and last are.
   std::string after_step(double loss, int64_t examples, Seconds seconds);
 
@@ -29,7 +31,7 @@ class Progress {
   int columns_;
   const char* unit_;
   bool bar_is_last_ = false;
-  int64_t step_ = 0;
+  int64_t step_ = 0, resumed_after_ = 0;
   Seconds unshown_ = 0;
   // Sums that forget old steps.
   double recent_steps_ = 0, recent_examples_ = 0;

@@ -17,8 +17,8 @@ struct RunData {
 };
 
 // One rank's way through the steps of a job. Every rank makes one at the same time, also those that
-// the plan leaves idle, and likewise calls start(), check_evaluation_data() and work(). Those throw
-// AgreedError.
+// the plan leaves idle, and likewise calls start(), check_evaluation_data(), work() and repeat().
+// Those throw AgreedError.
 class RankRun {
  public:
   // Plans. If the job does not fit, the error is the report.
@@ -30,11 +30,17 @@ class RankRun {
   void check_evaluation_data();
 
   // Takes the device's memory, and reads or makes the weights.
-  void start();
+  void start() { start(*request_.weights.source); }
+  void start(const WeightSource& weights);
 
   // Runs `task` on the ranks in use, while idle ones wait. An AgreedError from it must be one that
   // all ranks in use meet at the same point; then the idle ones throw it too.
   void work(const std::function<void()>& task);
+
+  // Like work(), for task(first) to task(last). It ends early once a task returns false, or within
+  // a fraction of a second of a stop signal to any rank. Returns the number of the last task run.
+  int64_t repeat(int64_t first, int64_t last, const std::function<bool(int64_t)>& task);
+  bool is_stopping() const { return is_stopping_; }  // Alike on all ranks.
 
   const Report& report() const { return *station_.report; }
 
@@ -44,8 +50,9 @@ class RankRun {
   Trainer* trainer() { return trainer_ ? &*trainer_ : nullptr; }  // Null on an idle rank.
   Device& device() const { return *station_.device; }             // Of a rank in use.
 
-  // Like work(), and then writes a trace of the steps that it took, unless `path` is empty.
-  void traced_work(const std::string& path, const std::function<void()>& task);
+  // All ranks call these, to write a trace of the steps between them. An empty path writes none.
+  void begin_trace(const std::string& path);
+  void end_trace();
 
   struct Step {
     StepResult result;
@@ -53,11 +60,14 @@ class RankRun {
     Seconds seconds = 0;
   };
 
-  // These two are for a task of work().
+  // These two are for a task.
   Step step(int64_t number, double learning_rate);
+  std::string diagnose(int64_t number);
 
-  // Goes once through the evaluation data. `after_batch` gets the loss so far.
-  EvaluationResult evaluate(const std::function<void(const Step&)>& after_batch = {});
+  // All ranks call it, and go once through the evaluation data. Those in use get the result, unless
+  // a signal stops it. `after_batch` gets the loss so far.
+  std::optional<EvaluationResult> evaluate(
+      const std::function<void(const Step&)>& after_batch = {});
 
  private:
   Batch checked(Feed& feed, int64_t number, std::string_view name) const;
@@ -69,6 +79,8 @@ class RankRun {
   std::optional<Trainer> trainer_;
   std::optional<Feed> training_feed_, evaluation_feed_;
   std::optional<Trace> trace_;
+  std::string trace_path_;
+  bool is_stopping_ = false;
 };
 
 }  // namespace pipefit

@@ -5,7 +5,22 @@
 #include <new>
 #include <thread>
 
+#include "launch/host.h"
+
 namespace pipefit {
+namespace {
+
+// Bad input is no rank's fault.
+void work_naming_rank(World& world, const std::function<void(World&)>& work) {
+  try {
+    work(world);
+  } catch (const Error& error) {
+    if (typeid(error) != typeid(Error) || world.size() == 1) throw;
+    fail("rank {}: {}", world.rank(), error.what());
+  }
+}
+
+}  // namespace
 
 ExitStatus status_of(const std::exception& error) {
   if (const auto* agreed = dynamic_cast<const AgreedError*>(&error)) return agreed->status();
@@ -36,10 +51,16 @@ void require_same(World& world, std::string_view what, const std::string& accoun
       world.all_gather(std::to_string(std::hash<std::string>()(account)));
   const auto before = std::ranges::adjacent_find(hashes, std::not_equal_to());
   if (before == hashes.end()) return;
-  throw AgreedError(fmt::format("rank {} differs from rank 0 in {}. Start all ranks with the same "
-                                "build of pipefit, the same flags and the same data.",
-                                before + 1 - hashes.begin(), what),
+  throw AgreedError(fmt::format("rank {} differs from rank 0 in {}. {}",
+                                before + 1 - hashes.begin(), what, kStartAlike),
                     kBadInput);
+}
+
+void end_job(World& processes, const std::exception& error) {
+  const bool spans_hosts = processes.ranks_on_this_host() < processes.size();
+  processes.abort_with(fmt::format("rank {}{}: {}", processes.rank(),
+                                   spans_hosts ? " on host " + host_name() : "", message_of(error)),
+                       status_of(error));
 }
 
 void run_ranks(World& processes, int count, const std::function<void(World&)>& work) {
@@ -57,7 +78,7 @@ void run_ranks(World& processes, int count, const std::function<void(World&)>& w
       world.abort(kRunFailed);
     };
     try {
-      work(world);
+      work_naming_rank(world, work);
     } catch (const AgreedError&) {
       // No rank is left waiting. As among processes, rank 0's is the one that is reported.
       if (world.rank() == 0) agreed = std::current_exception();

@@ -28,9 +28,15 @@ std::string message_of(const std::exception& error);
 // If any failed, all throw AgreedError with the cause of the first.
 void together(World& world, const std::function<void()>& work);
 
+inline constexpr std::string_view kStartAlike =
+    "Start all ranks with the same build of pipefit, the same flags and the same data.";
+
 // Every rank calls this with its own account of something that must be the same on all.
 // Throws AgreedError, which calls it `what`, if one differs.
 void require_same(World& world, std::string_view what, const std::string& account);
+
+// For an error that only this one of several processes knows of, while the others wait for it.
+void end_job(World& processes, const std::exception& error);
 
 // Runs `work` for each of `count` ranks: for this process's rank if a launcher started one process
 // for each, or else on threads. Throws the first cause of failure.

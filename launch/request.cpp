@@ -4,6 +4,7 @@
 
 #include "launch/calibration/calibrate.h"
 #include "launch/devices.h"
+#include "launch/job_facts.h"
 #include "launch/job_options.h"
 #include "launch/output.h"
 #include "launch/ranks.h"
@@ -60,7 +61,8 @@ Request read_request(const JobOptions& options, Intent intent, World& processes)
 
   together(processes,
            [&] { request.weights = open_weights(request.model, request.origin, options.weights); });
-  require_same(processes, "its weights", request.weights.source->account());
+  if (processes.size() > 1)
+    require_same(processes, "its weights", request.weights.source->account());
   if (processes.rank() == 0) print_note(request.weights.note);
   return request;
 }
@@ -83,6 +85,9 @@ Request read_request(OpenedModel opened, const JobOptions& options, Intent inten
         options, options.plan.empty() ? DeviceChoice() : open_saved(options.plan, request));
     if (is_cluster_file(options.devices)) request.cluster_path = options.devices;
   });
+  JobFacts facts = facts_of(request);
+  facts["--calibrate"] = std::array{"off", "on", "anew"}.at(static_cast<size_t>(options.calibrate));
+  require_same_facts(processes, facts);
   // Measuring takes real devices, also for a plan alone.
   const bool measures = options.calibrate != Calibrate::kNever;
   settle_devices(options, measures ? Intent::kRun : intent, processes, request);

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "ir/error.h"
+#include "runtime/checkpoint/shelf.h"
 
 namespace pipefit {
 namespace {
@@ -21,6 +22,8 @@ bool is_within(const fs::path& path, const fs::path& other) {
   const fs::path inner = resolved(path), outer = resolved(other);
   return !outer.empty() && std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
+
+fs::path checkpoints_in(const fs::path& out) { return out / kCheckpointsFolder; }
 
 std::vector<std::string> data_paths(const RunOptions& options) {
   std::vector<std::string> paths{options.data, options.eval_data, options.data_options.classes};
@@ -55,25 +58,29 @@ void check_file(std::string_view flag, const std::string& path, const RunOptions
              path);
   }
   for (const char* name : {kStateFile, kConstantsFile, kGraphFile}) {
-    if (!options.out.empty() && is_within(path, fs::path(options.out) / name))
+    if (!options.saving.out.empty() && is_within(path, fs::path(options.saving.out) / name))
       reject("{} {} is where --out puts the weights or their graph. Put it elsewhere.", flag, path);
   }
+  if (!options.saving.out.empty() && is_within(path, checkpoints_in(options.saving.out)))
+    reject("{} {} is where --out puts the checkpoints. Put it elsewhere.", flag, path);
 }
 
 void check_out(const RunOptions& options, const Request& request) {
-  const std::string target = weights_path_in(options.out);
+  const std::string target = weights_path_in(options.saving.out);
   for (const std::string& file : weight_paths(request)) {
-    if (is_within(target, file)) {
+    if (is_within(target, file) || is_within(file, checkpoints_in(options.saving.out))) {
       reject("--out {} would replace the model's weights, '{}'. Choose another folder.",
-             options.out, file);
+             options.saving.out, file);
     }
   }
-  if (request.origin.folder.empty() && is_present(fs::path(options.out) / kGraphFile)) {
-    reject("--out {} has the graph.json of another model. Choose another folder.", options.out);
+  if (request.origin.folder.empty() && is_present(fs::path(options.saving.out) / kGraphFile)) {
+    reject("--out {} has the graph.json of another model. Choose another folder.",
+           options.saving.out);
   }
   for (const std::string& data : data_paths(options)) {
     if (is_within(data, target))
-      reject("--out {} would replace the data, '{}'. Choose another folder.", options.out, data);
+      reject("--out {} would replace the data, '{}'. Choose another folder.", options.saving.out,
+             data);
   }
 }
 
@@ -84,7 +91,14 @@ void check_run_paths(const RunOptions& options, const Request& request) {
   if (!options.trace.empty()) check_file("--trace", options.trace, options, request);
   if (!options.trace.empty() && !options.log.empty() && is_within(options.trace, options.log))
     reject("--trace and --log name the same file.");
-  if (!options.out.empty()) check_out(options, request);
+  const SavingOptions& saving = options.saving;
+  if (saving.resume && saving.overwrite) reject("give --resume or --overwrite, not both.");
+  if (saving.out.empty() && (saving.resume || saving.overwrite || saving.every)) {
+    reject("{} needs --out, the run's folder.", saving.resume      ? "--resume"
+                                                : saving.overwrite ? "--overwrite"
+                                                                   : "--save-every");
+  }
+  if (!saving.out.empty()) check_out(options, request);
 }
 
 }  // namespace pipefit

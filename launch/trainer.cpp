@@ -8,34 +8,13 @@
 #include "ir/element.h"
 #include "ir/error.h"
 #include "ir/random.h"
+#include "launch/pieces.h"
 #include "partition/report/advice.h"
 #include "runtime/data/parallel.h"
+#include "runtime/non_finite.h"
 
 namespace pipefit {
 namespace {
-
-// Weights pass through the host in pieces of this size.
-constexpr Bytes kPieceBytes = kMiB;
-
-// Each piece is in the same buffer.
-void for_each_piece(const Operand& tensor,
-                    const std::function<void(Bytes offset, std::span<std::byte> piece)>& visit) {
-  const Bytes size = tensor.type.bytes({});
-  std::vector<std::byte> buffer(std::min(size, kPieceBytes));
-  for (Bytes offset = 0; offset < size; offset += kPieceBytes) {
-    visit(offset, std::span(buffer).first(std::min(kPieceBytes, size - offset)));
-  }
-}
-
-// No loss shows what the last update did.
-void require_finite(const StoredWeight& weight, std::span<const std::byte> piece) {
-  const DType dtype = weight.data.type.dtype;
-  for (size_t at = 0; at < piece.size(); at += size_of(dtype)) {
-    if (std::isfinite(load_element<double>(dtype, &piece[at], 0))) continue;
-    fail("training diverged: {} is not finite, so nothing was saved. Try a lower --lr.",
-         weight.name);
-  }
-}
 
 // Nothing fills a rehearsal's ports and the buffers that it would receive into. Another program may
 // have left anything there, and kernels must not take that for indices.
@@ -149,8 +128,8 @@ void Trainer::start(const WeightSource* source, int64_t short_batch) {
   std::vector<Bindings> full;
   for (const Share& share : micro_batches_of(job_.batch)) full.push_back(job_.sizes(share.size));
   executor_.join_kernels(full);
-  loss_scale_ = {};
-  steps_taken_ = 0;
+  counters_ = {};
+  updates_ = skipped_in_a_row_ = 0;
   gradients_ = Gradients::kGone;
 }
 
@@ -169,7 +148,7 @@ void Trainer::load_weight(const StoredWeight& weight, const WeightSource* source
     });
     return;
   }
-  for_each_piece(weight.data, [&](Bytes offset, std::span<std::byte> piece) {
+  for_each_piece(weight.data.type.bytes({}), [&](Bytes offset, std::span<std::byte> piece) {
     fill(offset, piece);
     executor_.write(weight.data, offset, piece);
   });
@@ -209,7 +188,9 @@ std::vector<Bindings> Trainer::load(Executor& executor, int64_t step, double lea
   };
   for (const Port& port : executor.program().inputs) {
     if (port.name == kSettingsPort) {
-      write_floats(executor, port, update_settings(job_.optimizer, learning_rate, step));
+      const int64_t update = step - counters_.skipped_steps;
+      write_floats(executor, port,
+                   update_settings(job_.optimizer, learning_rate, std::max<int64_t>(update, 1)));
     } else if (port.name == kExamplesPort) {
       write_floats(executor, port, std::array{static_cast<double>(batch.size)});
     } else if (port.name != kLossScalePort) {
@@ -222,18 +203,27 @@ std::vector<Bindings> Trainer::load(Executor& executor, int64_t step, double lea
   return sizes;
 }
 
-StepResult Trainer::run_scaled(LossScale& scale, const std::function<Seconds()>& run) {
+void Trainer::write_loss_scale(double scale) {
   const auto port = std::ranges::find(program_.inputs, kLossScalePort, &Port::name);
-  if (port == program_.inputs.end()) return step_result(executor_, run());
+  if (port == program_.inputs.end()) return;
+  gradient_scale_ = scale;
+  for (int index = 0; index < program_.micro_batches; ++index)
+    store_element(port->type.dtype, executor_.port(*port, index).data(), 0, scale);
+}
+
+StepResult Trainer::run_scaled(LossScale& scale, const std::function<Seconds()>& run) {
+  if (!reads(kLossScalePort)) return step_result(executor_, run());
+  LossScale tried = scale;
   for (Seconds seconds = 0;;) {
-    gradient_scale_ = scale.value();
-    for (int index = 0; index < program_.micro_batches; ++index)
-      store_element(port->type.dtype, executor_.port(*port, index).data(), 0, gradient_scale_);
+    write_loss_scale(tried.value());
     seconds += run();
     StepResult result = step_result(executor_, seconds);
-    result.loss_scale = gradient_scale_;
-    if (result.is_finite()) scale.count_clean_step();
-    if (result.is_finite() || !std::isfinite(result.loss) || !scale.shrink()) return result;
+    result.loss_scale = tried.value();
+    if (result.is_finite()) {
+      tried.count_clean_step();
+      scale = tried;
+    }
+    if (result.is_finite() || !std::isfinite(result.loss) || !tried.shrink()) return result;
   }
 }
 
@@ -241,20 +231,32 @@ StepResult Trainer::step(int64_t number, double learning_rate, const Batch& batc
   if (program_.step.empty()) fail("this plan only evaluates, so it cannot take a step");
   check(batch, fmt::format("step {}", number));
   const std::vector<Bindings> sizes = load(executor_, number, learning_rate, batch);
-  std::function<bool()> may_update;
-  if (reads(kLossScalePort)) may_update = [this] { return step_result(executor_, 0).is_finite(); };
-  const StepResult result =
-      run_scaled(loss_scale_, [&] { return executor_.run_step(sizes, may_update); });
-  ++steps_taken_;
+  const auto may_update = [this] { return step_result(executor_, 0).is_finite(); };
+  StepResult result =
+      run_scaled(counters_.loss_scale, [&] { return executor_.run_step(sizes, may_update); });
+  ++(result.is_finite() ? updates_ : counters_.skipped_steps);
+  result.skipped_in_a_row = skipped_in_a_row_ = result.is_finite() ? 0 : skipped_in_a_row_ + 1;
   gradients_ = steps_leave_gradients(program_) ? Gradients::kWhole : Gradients::kPartial;
   return result;
+}
+
+std::string Trainer::diagnose(int64_t number, const Batch& batch) {
+  const std::vector<Bindings> sizes = load(executor_, number, 0, batch);
+  write_loss_scale(1);
+  gradients_ = Gradients::kGone;
+  return find_first_non_finite(executor_, sizes);
+}
+
+std::string Trainer::doing_in_step(int64_t number) const {
+  const std::string task = executor_.current_task();
+  return fmt::format("step {}, {}", number, task.empty() ? "loading the batch" : "task " + task);
 }
 
 StepResult Trainer::trial(const Batch& batch) {
   if (program_.step.empty()) fail("this plan only evaluates, so it has no gradients");
   check(batch, "the batch");
   const std::vector<Bindings> sizes = load(executor_, 1, 0, batch);
-  LossScale scale = loss_scale_;
+  LossScale scale = counters_.loss_scale;
   const StepResult result = run_scaled(scale, [&] { return executor_.run_trial(sizes); });
   gradients_ = Gradients::kWhole;
   return result;
@@ -283,7 +285,7 @@ void Trainer::read_weight(const StoredWeight& weight, Bytes offset, std::span<st
   for (int64_t i = 0; i < std::ssize(out) / size_of(dtype); ++i) {
     store_element(dtype, out.data(), i,
                   checked_add(load_element<int64_t>(dtype, out.data(), i),
-                              checked_multiply(weight.increment, steps_taken_)));
+                              checked_multiply(weight.increment, updates_)));
   }
 }
 
@@ -301,17 +303,6 @@ void Trainer::read_gradient(const StoredWeight& weight, Bytes offset, std::span<
   for (int64_t i = 0; gradient_scale_ != 1 && i < std::ssize(out) / size_of(dtype); ++i)
     store_element(dtype, out.data(), i,
                   load_element<double>(dtype, out.data(), i) / gradient_scale_);
-}
-
-void Trainer::save(const WeightsWriter& writer) {
-  for (const StoredWeight& weight : program_.weights) {
-    if (!weight.saved || !answers_for(weight)) continue;
-    for_each_piece(weight.data, [&](Bytes offset, std::span<std::byte> piece) {
-      read_weight(weight, offset, piece);
-      if (weight.changes) require_finite(weight, piece);
-      writer.write(weight.name, offset, piece);
-    });
-  }
 }
 
 }  // namespace pipefit

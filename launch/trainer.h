@@ -9,7 +9,6 @@
 #include "partition/plan.h"
 #include "runtime/executor.h"
 #include "runtime/weights/source.h"
-#include "runtime/weights/writer.h"
 
 namespace pipefit {
 
@@ -27,8 +26,15 @@ struct StepResult {
   double gradient_norm = 0;  // Before clipping.
   Seconds kernel_seconds = 0;
   std::optional<double> loss_scale;  // In float16.
+  int skipped_in_a_row = 0;          // With this one.
 
   bool is_finite() const { return std::isfinite(loss) && std::isfinite(gradient_norm); }
+};
+
+// What a trainer carries from step to step, besides tensors. The same on every rank.
+struct Counters {
+  int64_t skipped_steps = 0;  // The optimizer does not count those.
+  LossScale loss_scale;
 };
 
 // Consecutive examples of a batch.
@@ -51,11 +57,11 @@ bool steps_leave_gradients(const Program& program);
 
 // One rank's part of a job. All that it is given must outlive it.
 //
-// All ranks in use call step(), trial() and evaluate() together, with batches of the same sizes. A
-// batch has 1 to job.batch examples and sizes in the job's ranges. Otherwise every rank throws
-// InputError before anything runs, and can go on with another. The model's own conditions are for
-// the caller to check, with SizeRules. An error from Batch::read also leaves this rank as it was,
-// but other ranks may be waiting for it.
+// All ranks in use call step(), diagnose(), trial() and evaluate() together, with batches of the
+// same sizes. A batch has 1 to job.batch examples and sizes in the job's ranges. Otherwise every
+// rank throws InputError before anything runs, and can go on with another. The model's own
+// conditions are for the caller to check, with SizeRules. An error from Batch::read also leaves
+// this rank as it was, but other ranks may be waiting for it.
 class Trainer {
  public:
   // Takes all the memory that the rank will ever use. It does not wait for other ranks.
@@ -66,9 +72,17 @@ class Trainer {
   // No rank may take a step until all have done this.
   void start(const WeightSource* source = nullptr, int64_t short_batch = 0);
 
-  // In float16, a batch whose gradients overflow is run again at half the loss scale. If that does
-  // not help, the result is not finite and no weight has changed.
+  // A step whose result is not finite changes nothing. In float16, a batch whose gradients overflow
+  // is first run again at half the loss scale, for as long as that may help.
   StepResult step(int64_t number, double learning_rate, const Batch& batch);
+
+  // After such a step: see find_first_non_finite().
+  std::string diagnose(int64_t number, const Batch& batch);
+
+  // "step 7, task backward, micro-batch 3". Any thread may ask.
+  std::string doing_in_step(int64_t number) const;
+
+  Counters& counters() { return counters_; }
 
   // The loss and gradients of a step with dropout off. It changes no weight, optimizer state,
   // running average or counter.
@@ -95,9 +109,7 @@ class Trainer {
   // next evaluation. A weight has one unless its `gradient.buffer` is kNone.
   void read_gradient(const StoredWeight& weight, Bytes offset, std::span<std::byte> out);
 
-  // The weights that this rank answers for, but no constants.
-  void save(const WeightsWriter& writer);
-
+  int replica() const { return placement_.replica; }
   const Program& program() const { return program_; }
   Executor& executor() { return executor_; }
 
@@ -109,15 +121,17 @@ class Trainer {
   void check(const Batch& batch, std::string_view what) const;
   std::vector<Bindings> load(Executor& executor, int64_t step, double learning_rate,
                              const Batch& batch);
+  void write_loss_scale(double scale);
   StepResult run_scaled(LossScale& scale, const std::function<Seconds()>& run);
 
   Job job_;
   const Program& program_;
   Placement placement_;
-  int64_t steps_taken_ = 0;
+  int64_t updates_ = 0;  // Since the start.
+  int skipped_in_a_row_ = 0;
   bool started_ = false;
   Gradients gradients_ = Gradients::kGone;
-  LossScale loss_scale_;
+  Counters counters_;
   double gradient_scale_ = 1;  // What the stored gradients are multiplied by.
 
   Executor executor_;

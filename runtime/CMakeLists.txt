@@ -6,6 +6,7 @@ pipefit_library(runtime
     gpu.cpp
     ${PIPEFIT_GPU_BUILD_SOURCE}
     labelled_error.cpp
+    non_finite.cpp
     stretches.cpp
     thread_lanes.cpp
     transport/host_transport.cpp
@@ -13,6 +14,7 @@ pipefit_library(runtime
     transport/paired_world.cpp
     transport/ring.cpp
     transport/thread_world.cpp
+    transport/watchdog.cpp
   USES pipefit_ir Threads::Threads ${CMAKE_DL_LIBS})
 
 # The CUDA module has copies, and a test that links both must be able to leave these out.
@@ -21,7 +23,8 @@ set_source_files_properties(labelled_error.cpp thread_lanes.cpp
 
 if(PIPEFIT_HAS_MPI)
   target_sources(pipefit_runtime PRIVATE
-                 transport/doorbell.cpp transport/mpi_host.cpp transport/mpi_world.cpp)
+                 transport/doorbell.cpp transport/mpi_host.cpp transport/mpi_wire.cpp
+                 transport/mpi_world.cpp)
   target_link_libraries(pipefit_runtime PRIVATE MPI::MPI_CXX)
 else()
   target_sources(pipefit_runtime PRIVATE transport/no_mpi_world.cpp)
@@ -30,5 +33,6 @@ endif()
 if(PIPEFIT_HAS_CUDA)
   add_subdirectory(cuda)
 endif()
+add_subdirectory(checkpoint)
 add_subdirectory(data)
 add_subdirectory(weights)

@@ -20,6 +20,9 @@ class CpuDevice : public Device {
   void copy(Site site, std::byte* to, const std::byte* from, Bytes size) override;
   void record(Lane lane, int event) override { events_.at(event) = lanes_.mark(lane); }
   void wait(Lane lane, int event) override { lanes_.wait(lane, events_.at(event)); }
+  void announce(std::atomic<int>& reached, int task) override {
+    lanes_.run({Lane::kCompute, "the start of a task"}, [&reached, task] { reached = task; });
+  }
   void synchronize() override { lanes_.synchronize(); }
   void abandon() noexcept override { lanes_.abandon(); }
   Seconds kernel_seconds() const override { return lanes_.kernel_seconds(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <vector>
 
@@ -49,6 +50,10 @@ class Device {
   // See Record and Wait in ir/program.h.
   virtual void record(Lane lane, int event) = 0;
   virtual void wait(Lane lane, int event) = 0;
+
+  // Sets `reached` to `task` once the compute lane has come this far, or soon after. It must last
+  // until the lanes are idle.
+  virtual void announce(std::atomic<int>& reached, int task) = 0;
 
   // Returns when all lanes are idle. Once work has failed, no more is run, and every call of this
   // throws that first error.

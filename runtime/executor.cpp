@@ -31,6 +31,11 @@ bool is_event(const BoundInstruction& instruction) {
          std::holds_alternative<Wait>(instruction.action);
 }
 
+bool uses_compute_lane(const Body& body) {
+  return std::ranges::find(body.instructions, Lane::kCompute, &Instruction::lane) !=
+         body.instructions.end();
+}
+
 }  // namespace
 
 Executor::Executor(const Program& program, Placement placement, Device& device,
@@ -85,8 +90,21 @@ Seconds Executor::run_trial(std::span<const Bindings> micro_batches) {
   return run(micro_batches, Mode::kTrial);
 }
 
+void Executor::run_inspected(std::span<const Bindings> micro_batches, const Inspector& inspector) {
+  run(micro_batches, Mode::kStep, [] { return false; }, inspector);
+}
+
+std::string Executor::current_task() const {
+  const int number = reached_;
+  if (number == kNone) return "";
+  const Task& task = program_.step[number];
+  const Body& body = program_.bodies[task.body];
+  if (!body.per_micro_batch) return body.name;
+  return fmt::format("{}, micro-batch {}", body.name, task.micro_batch + 1);
+}
+
 Seconds Executor::run(std::span<const Bindings> micro_batches, Mode mode,
-                      const std::function<bool()>& may_update) {
+                      const std::function<bool()>& may_update, const Inspector& inspector) {
   if (std::ssize(micro_batches) != program_.micro_batches) {
     fail("a step of this plan has {} micro-batches, not {}", program_.micro_batches,
          micro_batches.size());
@@ -110,17 +128,41 @@ Seconds Executor::run(std::span<const Bindings> micro_batches, Mode mode,
         if (!may_update()) break;
       }
       if (body.only_in_trial && mode == Mode::kStep) continue;
-      run_task(number, body.per_micro_batch ? *bound.at(task.micro_batch) : binder_.fixed_sizes(),
-               joins ? stretches_.of(number, micro_batches[task.micro_batch])
-                     : std::span<const Stretch>(),
-               mode);
+      if (uses_compute_lane(body)) device_.announce(reached_, number);
+      const BoundSizes& sizes =
+          body.per_micro_batch ? *bound.at(task.micro_batch) : binder_.fixed_sizes();
+      const Bindings& given = micro_batches[task.micro_batch];
+      if (inspector) {
+        inspect_task(number, sizes, given, inspector);
+      } else {
+        run_task(number, sizes, joins ? stretches_.of(number, given) : std::span<const Stretch>(),
+                 mode);
+      }
     }
   } catch (...) {
     device_.abandon();
     throw;
   }
   device_.synchronize();
+  reached_ = kNone;
   return device_.kernel_seconds() - before;
+}
+
+void Executor::inspect_task(int number, const BoundSizes& sizes, const Bindings& given,
+                            const Inspector& inspector) {
+  const Task& task = program_.step[number];
+  const std::vector<BoundInstruction>& body = binder_.body(task.body);
+  for (int index = 0; index < std::ssize(body); ++index) {
+    const BoundInstruction& next = body[index];
+    const Site site{next.lane, next.label.c_str(), number, index};
+    if (is_event(next)) issue(site, next, sizes, task.micro_batch);
+    if (is_event(next) || !sizes.has_examples) continue;
+    const Instruction& instruction = program_.bodies[task.body].instructions[index];
+    inspector({task, instruction, given, false});
+    issue(site, next, sizes, task.micro_batch);
+    device_.synchronize();
+    inspector({task, instruction, given, true});
+  }
 }
 
 void Executor::run_task(int number, const BoundSizes& sizes, std::span<const Stretch> stretches,
@@ -180,8 +222,19 @@ void Executor::launch(Site site, const BoundKernel& call, const BoundSizes& size
 
 void Executor::read(const Operand& operand, Bytes offset, std::span<std::byte> out) {
   const std::byte* from = address_of(operand, offset, std::ssize(out));
+  fetch(from, program_.buffers[operand.buffer].space, out);
+}
+
+void Executor::read_at(const Stop& stop, const Operand& operand, Bytes offset,
+                       std::span<std::byte> out) {
+  offset += binder_.offset_of(operand).evaluate(stop.sizes) * size_of(operand.type.dtype);
+  fetch(binder_.whole(operand.buffer, stop.task.micro_batch).data() + offset,
+        program_.buffers[operand.buffer].space, out);
+}
+
+void Executor::fetch(const std::byte* from, Space space, std::span<std::byte> out) {
   if (out.empty()) return;
-  if (!in_place(operand).empty()) {
+  if (space == Space::kPinned) {
     std::copy_n(from, out.size(), out.data());
     return;
   }

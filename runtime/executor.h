@@ -46,6 +46,24 @@ class Executor {
   // The same with dropout off, without the update, and with the bodies that are only_in_trial.
   Seconds run_trial(std::span<const Bindings> micro_batches);
 
+  // A step without the update, one instruction at a time. The inspector is called before and after
+  // each kernel and transfer, with the lanes idle. No rank can wait for ever, since all issue their
+  // tasks in one global order.
+  struct Stop {
+    const Task& task;
+    const Instruction& instruction;
+    const Bindings& sizes;
+    bool is_done = false;
+  };
+  using Inspector = std::function<void(const Stop&)>;
+  void run_inspected(std::span<const Bindings> micro_batches, const Inspector& inspector);
+
+  // For an inspector: bytes from the operand's first element on.
+  void read_at(const Stop& stop, const Operand& operand, Bytes offset, std::span<std::byte> out);
+
+  // Such as "backward, micro-batch 3", or empty between steps. Any thread may ask.
+  std::string current_task() const;
+
   // Between steps: the bytes of a dense operand, from byte `offset` of it on.
   void read(const Operand& operand, Bytes offset, std::span<std::byte> out);
   void write(const Operand& operand, Bytes offset, std::span<const std::byte> data);
@@ -63,7 +81,10 @@ class Executor {
            Device::Memory memory);
 
   Seconds run(std::span<const Bindings> micro_batches, Mode mode,
-              const std::function<bool()>& may_update = {});
+              const std::function<bool()>& may_update = {}, const Inspector& inspector = {});
+  void inspect_task(int number, const BoundSizes& sizes, const Bindings& given,
+                    const Inspector& inspector);
+  void fetch(const std::byte* from, Space space, std::span<std::byte> out);
   void run_task(int number, const BoundSizes& sizes, std::span<const Stretch> stretches, Mode mode);
   void issue(Site site, const BoundInstruction& instruction, const BoundSizes& sizes,
              int micro_batch);
@@ -81,6 +102,7 @@ class Executor {
   std::byte* host_workspace_;
   Addresses addresses_;
   Stretches stretches_;
+  std::atomic<int> reached_ = kNone;  // The task of the compute lane.
 };
 
 }  // namespace pipefit

@@ -25,9 +25,9 @@ if(PIPEFIT_HAS_IMAGES)
   target_link_libraries(data_test PRIVATE JPEG::JPEG)
 endif()
 pipefit_test(weights
-  SOURCES runtime/weights/layout_test.cpp runtime/weights/reader_test.cpp
-          runtime/weights/writer_test.cpp
-  USES pipefit_weights Threads::Threads)
+  SOURCES runtime/checkpoint/checksums_test.cpp runtime/weights/layout_test.cpp
+          runtime/weights/reader_test.cpp runtime/weights/writer_test.cpp
+  USES pipefit_checkpoint Threads::Threads)
 add_subdirectory(runtime)
 if(PIPEFIT_HAS_ONEDNN)
   pipefit_test(cpu
@@ -77,6 +77,7 @@ pipefit_test(plan_file SOURCES partition/file/cluster_file_test.cpp partition/fi
 target_compile_definitions(plan_file_test PRIVATE
   PIPEFIT_FIRST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/partition/file/version1")
 add_subdirectory(launch)
+add_subdirectory(fuzz)
 if(PIPEFIT_HAS_CUDA AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_subdirectory(emulator)
   add_subdirectory(runtime/cuda)

@@ -7,14 +7,16 @@
 
 #include "ir/error.h"
 #include "ir/text.h"
+#include "ir/units.h"
 
 namespace pipefit::json {
 namespace {
 
-// The parser would spend some hundred bytes on each bracket.
-void check_nesting(std::string_view text) {
+// The parser spends some hundred bytes on each value.
+void check_size(std::string_view text) {
   constexpr int kMostDepth = 32;
-  int64_t depth = 0, line = 1;
+  constexpr int64_t kMostValues = 16'000'000;
+  int64_t depth = 0, values = 0, line = 1;
   bool in_string = false;
   for (size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
@@ -24,9 +26,12 @@ void check_nesting(std::string_view text) {
     if (in_string) {
       if (letter == '\\') ++at;
     } else if (letter == '[' || letter == '{') {
-      if (++depth > kMostDepth) reject("line {}: it is nested too deeply", line);
+      if (++depth > kMostDepth)
+        reject("line {}: it is nested too deeply, over {} levels", line, kMostDepth);
     } else if (letter == ']' || letter == '}') {
       --depth;
+    } else if (letter == ',' && ++values == kMostValues) {
+      reject("line {}: it has over {} values", line, format_count(kMostValues));
     }
   }
 }
@@ -42,7 +47,7 @@ std::string_view cause_of(const nlohmann::json::exception& error) {
 }  // namespace
 
 Document::Document(std::string_view text) {
-  check_nesting(text);
+  check_size(text);
   try {
     root_ = std::make_shared<const nlohmann::json>(nlohmann::json::parse(text));
   } catch (const nlohmann::json::exception& error) {

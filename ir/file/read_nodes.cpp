@@ -4,6 +4,7 @@
 
 #include "ir/file/reading.h"
 #include "ir/op.h"
+#include "ir/text.h"
 
 namespace pipefit::reading {
 namespace {
@@ -17,7 +18,11 @@ class GraphReader {
       if (weight.trainable) trained_.insert(weight.value);
       if (weight.increment != 0) counters_.insert(weight.value);
     }
-    for (const Field& node : graph["nodes"].items()) read_node(node);
+    constexpr int64_t kMostNodes = 500'000;
+    const std::vector<Field> nodes = graph["nodes"].items();
+    if (std::ssize(nodes) > kMostNodes)
+      graph["nodes"].refuse(fmt::format("a graph has at most {}", counted(kMostNodes, "node")));
+    for (const Field& node : nodes) read_node(node);
   }
 
   ValueId value(const Field& field) {

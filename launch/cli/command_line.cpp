@@ -121,8 +121,31 @@ void add_run_flags(CLI::App& app, RunOptions& run) {
   flags.text("--eval-data", "PATH", run.eval_data, "Evaluate on this after the last step");
   flags.integer("--eval-every", run.eval_every, {1, kMostSteps}, "And also after every N steps");
   flags.text("--log", "FILE", run.log, "Write a line of JSON for each step and evaluation");
-  flags.text("--out", "DIR", run.out,
-             "Write DIR/model.safetensors, with the graph if MODEL is a folder");
+}
+
+void add_saving_flags(CLI::App& app, SavingOptions& saving) {
+  constexpr const char* kGroup = "Checkpoints";
+  const Flags flags(app, kGroup);
+  flags.text("--out", "DIR", saving.out,
+             "Keep checkpoints there, and end with DIR/model.safetensors");
+  flags.integer("--save-every", saving.every, {1, kMostSteps},
+                "Save after every N steps, besides the last one and at a signal");
+  flags.integer("--keep", saving.keep, {1, kMostCount}, "How many checkpoints to keep (2)");
+  app.add_flag("--resume", saving.resume, "Go on from DIR's newest checkpoint, on any devices")
+      ->group(kGroup);
+  app.add_flag("--overwrite", saving.overwrite, "Replace the run that DIR holds")->group(kGroup);
+}
+
+Seconds parse_timeout(const std::string& text) {
+  const Seconds seconds = parse_number<double>(text).value_or(0);
+  if (!(seconds >= 1 && seconds <= 1e7)) reject("give 1 to 10,000,000 seconds, not '{}'.", text);
+  return seconds;
+}
+
+void add_timeout_flag(CLI::App& app, JobOptions& options) {
+  Flags(app, "Devices")
+      .parsed("--timeout", "SECONDS", options.timeout, parse_timeout,
+              "Under mpirun, end the job if a rank sends no heartbeat for this long (60)");
 }
 
 void add_trace_flags(CLI::App& app, RunOptions& run) {
@@ -163,6 +186,7 @@ CLI::App& add_command(CLI::App& app, CommandLine& line, CommandLine::Command com
         ->group(kJobGroup);
   }
   add_device_flags(sub, line.job);
+  add_timeout_flag(sub, line.job);
   if (command != CommandLine::Command::kEval) {
     add_calibration_flags(sub, line.job);
     add_plan_flag(sub, line.job);
@@ -220,6 +244,7 @@ void add_commands(CLI::App& app, CommandLine& line) {
                   "mpirun -np 4 pipefit train gpt --devices 4xcpu:64MiB --data book.txt --out run");
   add_run_flags(train, line.run);
   add_trace_flags(train, line.run);
+  add_saving_flags(train, line.run.saving);
   add_data_flags(train, line.run.data_options);
 
   CLI::App& eval =
@@ -296,10 +321,11 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
   reject_leftovers(app);
   if (app.get_subcommands().empty())
     reject("give a command: plan, train, eval, bench, simulate or doctor. See `pipefit --help`.");
+  line.name = app.get_subcommands().front()->get_name();
   return line;
 }
 
-JobOptions parse_job_flags(const std::vector<std::string>& words) {
+JobOptions parse_job_flags(const std::vector<std::string>& words, SavingOptions* saving) {
   JobOptions options;
   CLI::App app;
   app.option_defaults()->take_last();
@@ -311,6 +337,8 @@ JobOptions parse_job_flags(const std::vector<std::string>& words) {
   add_plan_flag(app, options);
   add_save_flag(app, options);
   add_report_flag(app, options);
+  add_timeout_flag(app, options);
+  if (saving) add_saving_flags(app, *saving);
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {

@@ -1,14 +1,18 @@
 #include <csignal>
 
 #include "launch/cli/command_line.h"
+#include "launch/job_facts.h"
 #include "launch/output.h"
 
 namespace pipefit {
 namespace {
 
-ExitStatus run_command(int argc, const char* const* argv, World& processes) {
-  CommandLine line;
-  together(processes, [&] { line = parse_command_line(argc, argv); });
+// Beyond the time-out, for a launcher to start the slowest rank.
+constexpr Seconds kLaunchSeconds = 60;
+
+ExitStatus run_command(const CommandLine& line, World& processes) {
+  require_same_facts(processes, {{"the command", line.name}});
+  processes.set_timeout(line.job.timeout);
   switch (line.command) {
     case CommandLine::Command::kPlan:
       return plan_command(line.job, line.format, processes);
@@ -33,8 +37,7 @@ ExitStatus run_command(int argc, const char* const* argv, World& processes) {
 ExitStatus report(const std::exception& error, World* processes) {
   const bool several = processes && processes->size() > 1;
   if (several && !dynamic_cast<const AgreedError*>(&error)) {
-    print_note(fmt::format("error: rank {}: {}\n", processes->rank(), message_of(error)));
-    processes->abort(status_of(error));
+    end_job(*processes, error);
   } else if (!several || processes->rank() == 0) {
     print_note(status_of(error) == kDoesNotFit ? error.what()
                                                : fmt::format("error: {}\n", message_of(error)));
@@ -43,11 +46,22 @@ ExitStatus report(const std::exception& error, World* processes) {
 }
 
 ExitStatus run(int argc, const char* const* argv) {
+  CommandLine line;
+  std::exception_ptr bad_line;  // Reported once, when the ranks have met.
+  try {
+    line = parse_command_line(argc, argv);
+  } catch (const std::exception&) {
+    bad_line = std::current_exception();
+  }
   std::unique_ptr<World> processes;
   try {
-    processes = launched_world();
+    processes = launched_world(line.job.timeout + kLaunchSeconds);
     if (!processes) processes = std::move(thread_worlds(1).front());
-    return run_command(argc, argv, *processes);
+    require_same_version(*processes);
+    together(*processes, [&] {
+      if (bad_line) std::rethrow_exception(bad_line);
+    });
+    return run_command(line, *processes);
   } catch (const std::exception& error) {
     return report(error, processes.get());
   }

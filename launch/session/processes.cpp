@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <ranges>
 
+#include "launch/job_facts.h"
 #include "launch/output.h"
 #include "launch/ranks.h"
 #include "launch/session/crew.h"
@@ -79,7 +80,10 @@ struct Launch {
 }  // namespace
 
 Processes::Processes(std::unique_ptr<World> world)
-    : world_(std::move(world)), rank_(world_->rank()), size_(world_->size()) {}
+    : world_(std::move(world)), rank_(world_->rank()), size_(world_->size()) {
+  require_same_version(*world_);
+  world_->activity().exchange([] { return "the script, outside a step"; });
+}
 
 std::shared_ptr<Processes> Processes::alone() {
   return std::make_shared<Processes>(std::move(thread_worlds(1).front()));
@@ -128,11 +132,6 @@ std::unique_lock<std::mutex> Processes::meet(const Call& call) {
   const std::string found = size_ == 1 ? call.fault : obstacle(gather(*world_, call));
   if (!found.empty()) throw AgreedError(found, kBadInput);
   return lock;
-}
-
-void Processes::end_job(const std::exception& error) {
-  print_note(fmt::format("error: rank {}: {}\n", rank_, message_of(error)));
-  world_->abort(status_of(error));
 }
 
 // Until all have left, it answers each call of the others, which is an error for them.

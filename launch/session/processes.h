@@ -38,9 +38,6 @@ class Processes {
   [[nodiscard]] std::unique_lock<std::mutex> meet(const Call& call);
   World& world() { return *world_; }
 
-  // For an error that only this one of several processes knows of, while the others wait for it.
-  void end_job(const std::exception& error);
-
   // Counts from 1, alike on all processes. Needs the lock.
   int64_t next_number() { return ++numbered_; }
 

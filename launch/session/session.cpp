@@ -7,8 +7,11 @@
 #include <future>
 
 #include "ir/text.h"
+#include "launch/divergence.h"
 #include "launch/ranks.h"
 #include "launch/report_file.h"
+#include "launch/run_paths.h"
+#include "runtime/transport/gather.h"
 
 namespace pipefit {
 namespace {
@@ -49,7 +52,15 @@ OpenedWeights open_others(Model model, const ModelOrigin& origin, const SessionO
 }
 
 std::vector<double> numbers_of(const StepResult& result) {
-  return {result.loss, result.gradient_norm};
+  return {result.loss, result.gradient_norm, result.loss_scale.value_or(0),
+          static_cast<double>(result.skipped_in_a_row)};
+}
+
+StepResult step_of(const std::vector<double>& numbers) {
+  return {.loss = numbers.at(0),
+          .gradient_norm = numbers.at(1),
+          .loss_scale = numbers.at(2) > 0 ? std::optional(numbers[2]) : std::nullopt,
+          .skipped_in_a_row = static_cast<int>(numbers.at(3))};
 }
 
 std::vector<double> numbers_of(const EvaluationTotals& totals) {
@@ -110,20 +121,25 @@ Session::Session(OpenedModel opened, const SessionOptions& options,
     : process_(getpid()),
       processes_(Processes::launched()),
       total_steps_(options.steps),
+      saving_(options.saving),
       note_(opened.note) {
   const auto lock = processes_->meet(
       {"Trainer()",
        {"the model " + opened.model.name, fmt::format("batch={}", options.job.job.batch),
         fmt::format("seed={}", options.job.job.seed),
-        counted(std::ssize(options.given), "weight") + " in memory"}});
+        counted(std::ssize(options.given), "weight") + " in memory",
+        saving_.out.empty() ? "no out" : "out", fmt::format("resume={}", saving_.resume),
+        fmt::format("save_every={}", saving_.every.value_or(0))}});
   number_ = processes_->next_number();
   World& world = processes_->world();
+  world.set_timeout(options.job.timeout);
   check_report_path(options.job, world);
   request_ = read_request(std::move(opened), options.job, Intent::kRun, world);
-  OpenedWeights weights;
+  OpenedWeights& weights = request_.weights;
   together(world, [&] {
     rules_.emplace(model(), job(), Wording::kPython);
     weights = open_others(model(), request_.origin, options);
+    check_run_paths({.saving = saving_}, request_);
   });
   note_ += weights.note;
   require_same(world, "its weights' files", weights.source->account());
@@ -137,8 +153,14 @@ Session::Session(OpenedModel opened, const SessionOptions& options,
     });
   };
   stop_if_cancelled();
-  team->start(StartingWeights(*weights.source, options.given, cancelled));
+  team->start(StartingWeights(*weights.source, options.given, cancelled), saving_,
+              job_facts(job().learning_rate.peak));
   stop_if_cancelled();
+  if (const std::optional<RunFolder>& folder = team->folder()) {
+    note_ += folder->warnings();
+    is_resumed_ = folder->saved_step().has_value();
+    steps_taken_ = folder->saved_step().value_or(0);
+  }
   team_ = std::move(team);
 }
 
@@ -173,21 +195,65 @@ StepResult Session::step(const HostTensors& tensors, double peak_rate) {
                                    static_cast<int>(rate.decay), total_steps_));
   const Turn turn = take_turn("step()", call);
   const int64_t number = steps_taken_ + 1;
-  const std::vector<double> numbers = team_->on_trainers([&](Trainer& trainer) {
+  const StepResult result = step_of(team_->on_trainers([&](Trainer& trainer) {
+    std::optional<RankActivity::Scope> scope;
+    if (processes_->size() > 1)
+      scope.emplace(processes_->world().activity(), [&] { return trainer.doing_in_step(number); });
     return numbers_of(trainer.step(number, rate.at(number, total_steps_), batch));
-  });
+  }));
   steps_taken_ = number;
   has_gradients_ = std::ranges::all_of(team_->report().plan.programs, steps_leave_gradients);
-  return {numbers.at(0), numbers.at(1)};
+  if (result.skipped_in_a_row >= kMostSkippedInARow) {
+    has_gradients_ = false;
+    fail("{}", team_->on_ranks([&](Team::Member& member) {
+      return divergence_message(*member.world, number, result,
+                                member.trainer ? member.trainer->diagnose(number, batch) : "");
+    }));
+  }
+  save_is_due_ |= saving_.every && number % *saving_.every == 0;
+  if (save_is_due_ && result.is_finite()) save_in_turn(peak_rate);
+  return result;
+}
+
+JobFacts Session::job_facts(double peak_rate) const {
+  JobFacts facts = facts_of(request_, total_steps_);
+  facts["--lr"] = fmt::format("{}", peak_rate);
+  return facts;
+}
+
+std::string Session::save_in_turn(double peak_rate) {
+  if (saving_.out.empty()) reject("there is no folder to save in. Give Trainer one as --out.");
+  save_is_due_ = false;
+  const JobFacts job = job_facts(peak_rate);
+  return team_->on_ranks([&](Team::Member& member) {
+    return member.folder.value().save(steps_taken_, job, member.trainer_or_null());
+  });
+}
+
+std::string Session::save(double peak_rate) {
+  const Turn turn = take_turn("save()", {});
+  return save_in_turn(peak_rate);
+}
+
+std::string Session::finish(double peak_rate) {
+  const Turn turn = take_turn("close()", {});
+  save_in_turn(peak_rate);
+  return team_->on_ranks(
+      [](Team::Member& member) { return member.folder.value().finish(member.trainer_or_null()); });
+}
+
+bool Session::any_process(bool mine) {
+  const Turn turn = take_turn("step()", {});
+  return !first_said(processes_->world(), mine ? "yes" : "").empty();
 }
 
 StepResult Session::trial(const HostTensors& tensors) {
   Batch batch;
   const Turn turn = take_turn("check()", call_with(tensors, batch));
-  const std::vector<double> numbers =
-      team_->on_trainers([&](Trainer& trainer) { return numbers_of(trainer.trial(batch)); });
+  const StepResult result = step_of(
+      team_->on_trainers([&](Trainer& trainer) { return numbers_of(trainer.trial(batch)); }));
   has_gradients_ = true;
-  return {numbers.at(0), numbers.at(1)};
+  return result;
 }
 
 EvaluationTotals Session::evaluate(const HostTensors& tensors,

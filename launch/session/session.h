@@ -21,6 +21,7 @@ PrintedPlan plan_job(OpenedModel opened, const JobOptions& options);
 
 struct SessionOptions {
   JobOptions job;
+  SavingOptions saving;
   int64_t steps = 0;            // Over which the learning rate falls.
   std::set<std::string> given;  // Weights that the caller will write before the first step.
 };
@@ -42,9 +43,13 @@ class Session {
   const PrintedPlan& plan() const { return plan_; }
   const std::string& note() const { return note_; }  // For the user, or empty.
   Rank rank() const { return processes_->rank(); }
+  int processes() const { return processes_->size(); }
   int64_t steps_taken() const { return steps_taken_; }
 
-  // The job's warm-up and schedule scale `peak_rate`.
+  bool is_resumed() const { return is_resumed_; }  // Then only constants are still to be written.
+
+  // The job's warm-up and schedule scale `peak_rate`. It saves a checkpoint if one is due. If too
+  // many steps in a row are not finite it throws, and can still go on.
   StepResult step(const HostTensors& tensors, double peak_rate);
   StepResult trial(const HostTensors& tensors);
 
@@ -62,6 +67,14 @@ class Session {
   // Of the latest step or trial. False if the weight has none.
   bool read_gradient(const std::string& name, std::span<std::byte> out);
 
+  // With a run folder. These return the checkpoint's path, and the model's. An error leaves the
+  // session as it was.
+  std::string save(double peak_rate);
+  std::string finish(double peak_rate);
+
+  // Whether any process passes true.
+  bool any_process(bool mine);
+
   // Gives back the memory and the threads. Processes need not call it together.
   void close();
 
@@ -73,12 +86,15 @@ class Session {
 
   Turn take_turn(std::string_view name, Call call);
   Call call_with(const HostTensors& tensors, Batch& batch) const;
+  JobFacts job_facts(double peak_rate) const;
+  std::string save_in_turn(double peak_rate);
   std::string fault_in_size(const std::string& name, Bytes size) const;
 
   pid_t process_;
   std::shared_ptr<Processes> processes_;
   int64_t number_ = 0;
   int64_t total_steps_;
+  SavingOptions saving_;
   Request request_;
   std::optional<SizeRules> rules_;
   PrintedPlan plan_;
@@ -87,7 +103,7 @@ class Session {
   std::mutex mutex_;
   std::unique_ptr<Team> team_;  // Null once closed.
   std::atomic<int64_t> steps_taken_ = 0;
-  bool has_gradients_ = false;
+  bool has_gradients_ = false, is_resumed_ = false, save_is_due_ = false;
 };
 
 }  // namespace pipefit

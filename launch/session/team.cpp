@@ -9,7 +9,7 @@ namespace pipefit {
 namespace {
 
 // A weight passes between processes in pieces of this size.
-constexpr Bytes kPieceBytes = 4 * kMiB;
+constexpr Bytes kMessageBytes = 4 * kMiB;
 
 int ranks_here(const Request& request, const Processes& processes) {
   return processes.size() > 1 ? 1 : request.ranks;
@@ -26,7 +26,8 @@ std::string broadcast(World& world, Rank root, std::span<const std::byte> bytes)
 }  // namespace
 
 Team::Team(const Request& request, std::shared_ptr<Processes> processes)
-    : processes_(std::move(processes)),
+    : request_(request),
+      processes_(std::move(processes)),
       members_(ranks_here(request, *processes_)),
       crew_(ranks_here(request, *processes_)) {
   if (processes_->size() == 1) thread_worlds_ = thread_worlds(request.ranks);
@@ -45,6 +46,7 @@ Team::~Team() { release(); }
 void Team::release() {
   crew_.run([&](int index) {
     Member& member = members_[index];
+    member.folder.reset();
     member.trainer.reset();
     member.station.transport.reset();
     member.station.device.reset();
@@ -60,7 +62,7 @@ void Team::run(const std::function<void(Member&)>& work) {
     } catch (const AgreedError&) {
       throw;
     } catch (const std::exception& error) {
-      if (thread_worlds_.empty()) processes_->end_job(error);
+      if (thread_worlds_.empty()) end_job(processes_->world(), error);
       members_[index].world->abort(kRunFailed);
       throw;
     }
@@ -79,17 +81,21 @@ void Team::run(const std::function<void(Member&)>& work) {
   if (!failure_.empty()) throw Aborted();
 }
 
-void Team::start(const WeightSource& source) {
+void Team::start(const WeightSource& source, const SavingOptions& saving, const JobFacts& job) {
   run([&](Member& member) {
     World& world = *member.world;
     const Station& station = member.station;
     require_host_memory(station.plan(), world);
+    std::optional<RunFolder>& folder = member.folder;
+    if (!saving.out.empty())
+      folder.emplace(world, request_, saving, job, source).reserve(saving.keep + 1);
     together(world, [&] {
       if (!stage_of_rank(station.plan(), world.rank())) return;
       member.trainer.emplace(station.plan(), station.report->job, world.rank(), *station.device,
                              *station.transport);
     });
-    if (member.trainer) member.trainer->start(&source);
+    if (member.trainer) member.trainer->start(folder ? &folder->weights() : &source);
+    if (folder) folder->begin(member.trainer_or_null());
     world.all_gather("");
   });
   const Plan& plan = report().plan;
@@ -121,6 +127,22 @@ std::vector<double> Team::on_trainers(const std::function<std::vector<double>(Tr
   return result;
 }
 
+std::string Team::on_ranks(const std::function<std::string(Member&)>& work) {
+  std::string result;
+  std::exception_ptr failure;
+  run([&](Member& member) {
+    const bool is_first = &member == members_.data();
+    try {
+      std::string mine = work(member);
+      if (is_first) result = std::move(mine);
+    } catch (const AgreedError&) {
+      if (is_first) failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
+  return result;
+}
+
 void Team::write_weight(const std::string& name, std::span<const std::byte> bytes, Bytes size) {
   const std::vector<Holder>& holders = holders_[name];
   run([&](Member& member) {
@@ -128,8 +150,8 @@ void Team::write_weight(const std::string& name, std::span<const std::byte> byte
     const auto mine = std::ranges::find(holders, world.rank(), &Holder::rank);
     const bool has_bytes = !thread_worlds_.empty() || world.rank() == 0;
     std::vector<std::byte> received;
-    for (Bytes offset = 0; offset < size; offset += kPieceBytes) {
-      const Bytes length = std::min(kPieceBytes, size - offset);
+    for (Bytes offset = 0; offset < size; offset += kMessageBytes) {
+      const Bytes length = std::min(kMessageBytes, size - offset);
       std::span<const std::byte> piece;
       if (has_bytes) {
         piece = bytes.subspan(offset, length);
@@ -156,8 +178,8 @@ bool Team::read(const std::string& name, Part part, std::span<std::byte> out) {
   const auto reader = part == Part::kValues ? &Trainer::read_weight : &Trainer::read_gradient;
   run([&](Member& member) {
     World& world = *member.world;
-    for (Bytes offset = 0; offset < std::ssize(out); offset += kPieceBytes) {
-      const auto piece = out.subspan(offset, std::min(kPieceBytes, std::ssize(out) - offset));
+    for (Bytes offset = 0; offset < std::ssize(out); offset += kMessageBytes) {
+      const auto piece = out.subspan(offset, std::min(kMessageBytes, std::ssize(out) - offset));
       if (world.rank() == holder->rank) (*member.trainer.*reader)(*holder->weight, offset, piece);
       if (!thread_worlds_.empty()) continue;
       std::memcpy(piece.data(), broadcast(world, holder->rank, piece).data(), piece.size());

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "launch/checkpoint/run_folder.h"
 #include "launch/session/crew.h"
 #include "launch/session/processes.h"
 #include "launch/station.h"
@@ -18,19 +19,28 @@ class Team {
     World* world = nullptr;
     Station station;
     std::optional<Trainer> trainer;  // None on an idle rank.
+    std::optional<RunFolder> folder;
+
+    Trainer* trainer_or_null() { return trainer ? &*trainer : nullptr; }
   };
 
-  // Opens the devices and plans.
+  // Opens the devices and plans. The request must outlive it.
   Team(const Request& request, std::shared_ptr<Processes> processes);
   ~Team();
 
   const Report& report() const { return *members_.front().station.report; }
 
-  // The plan must fit.
-  void start(const WeightSource& source);
+  // The plan must fit. `job` is for checkpoints.
+  void start(const WeightSource& source, const SavingOptions& saving, const JobFacts& job);
+
+  const std::optional<RunFolder>& folder() const { return members_.front().folder; }
 
   // Runs `work` on every rank in use, and gives all processes what it returned on the first.
   std::vector<double> on_trainers(const std::function<std::vector<double>(Trainer&)>& work);
+
+  // Runs `work` on every rank, and returns what it gives on this process's first. The team outlives
+  // an AgreedError from it.
+  std::string on_ranks(const std::function<std::string(Member&)>& work);
 
   // Rank 0's bytes go to every rank that holds the weight.
   void write_weight(const std::string& name, std::span<const std::byte> bytes, Bytes size);
@@ -48,6 +58,7 @@ class Team {
   void run(const std::function<void(Member&)>& work);
   void release();
 
+  const Request& request_;
   std::shared_ptr<Processes> processes_;
   std::vector<std::unique_ptr<World>> thread_worlds_;  // Empty if the ranks are processes.
   std::vector<Member> members_;

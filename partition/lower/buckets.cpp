@@ -92,24 +92,38 @@ class BucketWriter {
     for (const Operand& slice : slices_of(weights, most))
       buffers_.units.push_back({slice, gradients[buffers_.units.size()]});
     for (const StateTensor& state : state_of(optimizer_, weights.type)) {
+      const Operand flat = add(state.name, Purpose::kOptimizer, bytes);
       auto unit = buffers_.units.begin();
-      for (const Operand& slice : slices_of(add(state.name, Purpose::kOptimizer, bytes), most))
-        (unit++)->state.push_back(slice);
+      for (const Operand& slice : slices_of(flat, most)) (unit++)->state.push_back(slice);
+      for (StoredWeight& weight : stored()) {
+        weight.state.push_back({std::string(state.name), weight.data.type, flat.buffer,
+                                weight.data.offset.constant(), buffers_.sharded});
+      }
     }
   }
 
   void add_state_of_each() {
     Bytes bytes = 0;
-    for (UpdateUnit& unit : buffers_.units) {
-      for (const StateTensor& state : state_of(optimizer_, unit.weight.type)) {
-        unit.state.push_back(dense_operand(kNone, state.type, bytes / size_of(state.type.dtype)));
+    for (StoredWeight& weight : stored()) {
+      for (const StateTensor& state : state_of(optimizer_, weight.data.type)) {
+        weight.state.push_back(
+            {std::string(state.name), state.type, kNone, bytes / size_of(state.type.dtype)});
         bytes += padded_bytes(state.type);
       }
     }
     const BufferId buffer = add("optimizer state", Purpose::kOptimizer, bytes).buffer;
-    for (UpdateUnit& unit : buffers_.units) {
-      for (Operand& state : unit.state) state.buffer = buffer;
+    auto unit = buffers_.units.begin();
+    for (StoredWeight& weight : stored()) {
+      for (StoredState& state : weight.state) {
+        state.buffer = buffer;
+        unit->state.push_back(dense_operand(buffer, state.type, state.offset));
+      }
+      ++unit;
     }
+  }
+
+  std::span<StoredWeight> stored() {
+    return std::span(draft_.program.weights).last(bucket_.weights.size());
   }
 
   const Problem& problem_;

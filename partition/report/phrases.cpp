@@ -239,7 +239,8 @@ std::string idle_sentence(const Report& report) {
 
 std::string host_sentence(const Plan& plan) {
   const HostUse* tightest = tightest_host(plan);
-  if (!tightest) return "";
+  // CPU devices without a size share all of it.
+  if (!tightest || (tightest->machine.memory == 0 && !tightest->machine.memory_is_given)) return "";
   const auto use = [](const HostUse& host) {
     return fmt::format("{} of {}", format_bytes(host.bytes), format_bytes(host.machine.memory));
   };

@@ -104,6 +104,7 @@ void check_named_buffers(const Program& program) {
   for (const StoredWeight& weight : program.weights) {
     check(weight.data.buffer, "weight", weight.name);
     if (weight.gradient.buffer != kNone) check(weight.gradient.buffer, "gradient", weight.name);
+    for (const StoredState& state : weight.state) check(state.buffer, state.name, weight.name);
   }
 }
 

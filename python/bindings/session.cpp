@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "launch/cli/command_line.h"
+#include "launch/divergence.h"
 #include "python/bindings/abandon.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/bindings.h"
@@ -59,8 +60,10 @@ auto plan(nb::handle source, const Words& flags) {
 }
 
 std::shared_ptr<Session> start(nb::handle source, const Words& flags, const nb::bytes& weights,
-                               int64_t steps, std::set<std::string> given) {
-  SessionOptions options{parse_job_flags(flags), steps, std::move(given)};
+                               const nb::bytes& out, int64_t steps, std::set<std::string> given) {
+  SessionOptions options{.steps = steps, .given = std::move(given)};
+  options.job = parse_job_flags(flags, &options.saving);
+  options.saving.out = out.c_str();
   options.job.weights = weights.c_str();
   const auto result = std::make_shared<std::shared_ptr<Session>>();
   run_or_abandon([result, open = opener_of(source), options](const std::atomic<bool>& abandoned) {
@@ -71,6 +74,15 @@ std::shared_ptr<Session> start(nb::handle source, const Words& flags, const nb::
 
 std::pair<double, double> pair_of(const StepResult& result) {
   return {result.loss, result.gradient_norm};
+}
+
+nb::bytes save(Session& session, double rate) {
+  std::string path;
+  {
+    const nb::gil_scoped_release released;
+    path = session.save(rate);
+  }
+  return nb::bytes(path.c_str());
 }
 
 nb::dict result_dict(const Session& session, const EvaluationTotals& totals) {
@@ -94,7 +106,11 @@ void bind_session(nb::module_& native) {
   nb::class_<Session>(native, "Session")
       .def_prop_ro("model", &Session::model)
       .def_prop_ro("plan", [](const Session& session) { return texts_of(session.plan()); })
-      .def_prop_ro("note", [](const Session& session) { return nb::bytes(session.note().c_str()); })
+      .def_prop_ro(
+          "note",
+          [](const Session& session) { return nb::bytes(with_keywords(session.note()).c_str()); })
+      .def_prop_ro("processes", &Session::processes)
+      .def_prop_ro("is_resumed", &Session::is_resumed)
       .def_prop_ro("rank", &Session::rank)
       .def_prop_ro("steps_taken", &Session::steps_taken)
       .def_prop_ro("lr", [](const Session& session) { return session.job().learning_rate.peak; })
@@ -107,7 +123,9 @@ void bind_session(nb::module_& native) {
       .def(
           "step",
           [](Session& session, const Arrays& arrays, double rate) {
-            return pair_of(session.step(tensors_of(arrays), rate));
+            const StepResult result = session.step(tensors_of(arrays), rate);
+            return std::pair(pair_of(result),
+                             result.is_finite() ? "" : skip_warning(session.steps_taken(), result));
           },
           WithoutGil())
       .def(
@@ -142,6 +160,10 @@ void bind_session(nb::module_& native) {
             return session.read_gradient(name, bytes_of(out));
           },
           WithoutGil())
+      .def("save", save)
+      .def(
+          "finish", [](Session& session, double rate) { session.finish(rate); }, WithoutGil())
+      .def("any_process", &Session::any_process, WithoutGil())
       .def("close", &Session::close, WithoutGil());
 }
 

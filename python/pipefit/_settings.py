@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Settings(TypedDict, total=False):
-    """The flags of `pipefit plan`, with underscores. None leaves one at its default."""
+    """The flags of `pipefit plan` and of checkpoints, with underscores. None is the default."""
 
     batch: int
     dims: Mapping[str, int | Sequence[int]] | None
@@ -49,6 +49,15 @@ class Settings(TypedDict, total=False):
     plan: str | os.PathLike[str] | None
     save: str | os.PathLike[str] | None
     report: str | os.PathLike[str] | None
+    timeout: float | None
+    out: str | os.PathLike[str] | None
+    save_every: int | None
+    keep: int | None
+    resume: bool
+    overwrite: bool
+
+
+_ONLY_FOR_TRAINING = ("out", "save_every", "keep", "resume", "overwrite")
 
 
 # What other libraries call them.
@@ -57,6 +66,10 @@ _SYNONYMS = {
     "learning_rate": "lr",
     "max_grad_norm": "clip",
     "max_steps": "steps",
+    "output_dir": "out",
+    "resume_from_checkpoint": "resume",
+    "save_steps": "save_every",
+    "save_total_limit": "keep",
     "warmup_steps": "warmup",
 }
 
@@ -97,17 +110,19 @@ def _sizes(name: str, sizes: Any) -> str:
     return ",".join(_words(sizes))
 
 
-def flags_of(settings: Mapping[str, Any]) -> list[str]:
-    """All but `steps` and `weights`, which do not change the plan."""
+def flags_of(settings: Mapping[str, Any], *, trains: bool = False) -> list[str]:
+    """All but `steps`, and the paths `weights` and `out`, which need not be UTF-8."""
     flags = []
     for keyword, value in settings.items():
         if keyword not in Settings.__annotations__:
             advice = suggestion(_SYNONYMS.get(keyword, keyword), Settings.__annotations__)
             raise Error(f"there is no setting {keyword}. {advice}")
-        if value is None or keyword in ("steps", "weights"):
+        if value is None or keyword in ("steps", "weights", "out"):
+            continue
+        if keyword in _ONLY_FOR_TRAINING and not trains:
             continue
         flag = "--" + keyword.replace("_", "-")
-        if keyword in ("calibrate", "recalibrate"):
+        if keyword in ("calibrate", "recalibrate", "resume", "overwrite"):
             if not isinstance(value, bool):
                 raise Error(f"{keyword} must be True or False, not {value!r}.")
             flags += [flag] * value

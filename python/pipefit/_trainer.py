@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import math
 import os
 import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import DoesNotFit, Error
 from ._plan import Plan
 from ._settings import Settings, flags_of, path_of, rate_of, source_of, steps_of
+from ._signals import StopSignals
 from ._tensors import by_name, dense, dense_weight, is_batch
 
 if TYPE_CHECKING:
@@ -70,13 +71,15 @@ class Trainer:
     __module__ = "pipefit"
 
     def __init__(self, model: Graph | str | os.PathLike[str], **settings: Unpack[Settings]) -> None:
-        source, flags = source_of(model), flags_of(settings)
+        source, flags = source_of(model), flags_of(settings, trains=True)
         if settings.get("save") is not None:
             raise Error("only pipefit.plan() saves a plan. A Trainer follows one with plan=.")
         file = b"" if settings.get("weights") is None else path_of(settings["weights"], "weights")
+        out = b"" if settings.get("out") is None else path_of(settings["out"], "out")
         self._graph = None if isinstance(model, str | bytes | os.PathLike) else model
         given = _tensors_to_start_from(self._graph, bool(file)) if self._graph else {}
-        self._session = _native.start(source, flags, file, steps_of(settings), set(given))
+        self._session = _native.start(source, flags, file, out, steps_of(settings), set(given))
+        self._signals: StopSignals | None = None  # For as long as it has a run folder.
         # A call of ours may be several of the session's, and another thread must not come between.
         self._lock = threading.RLock()
         self._plan = Plan(*self._session.plan)
@@ -89,12 +92,15 @@ class Trainer:
             if not self._plan.fits:
                 raise DoesNotFit(self._plan)
             for weight in self._weights:
-                if weight.name in given:
+                if weight.name in given and (weight.constant or not self._session.is_resumed):
                     values = dense_weight(weight, given[weight.name]) if self.rank == 0 else None
                     self._session.write_weight(weight.name, values)
         except BaseException:
-            self.close()  # A notebook keeps the traceback, and with it this object.
+            self._release()  # A notebook keeps the traceback, and with it this object.
             raise
+        if out:
+            agree = self._any_rank if self._session.processes > 1 else None
+            self._signals = StopSignals(self.save, agree)
         if self.rank == 0:
             for note in os.fsdecode(self._session.note).splitlines():
                 warnings.warn(note, stacklevel=2)
@@ -127,21 +133,23 @@ class Trainer:
         self._lr = rate_of(value)
 
     def step(self, batch: Any) -> float:
-        """Updates the weights, and returns the loss before that. A bad batch changes nothing."""
+        """Updates the weights, and returns the loss before that. A bad batch changes nothing.
+
+        Nor does a step whose loss or gradient is not finite. That warns, and from the third in a
+        row on raises an Error that names the layer.
+        """
         with self._lock:
-            loss, self._grad_norm = self._session.step(self._arrays(batch), self._lr)
-            if not math.isfinite(loss) or not math.isfinite(self._grad_norm):
-                outcome = (
-                    "so it changed no weight. Numbers above 65504 overflow in fp16, but not in bf16"
-                    if self._precision == "fp16"
-                    else "and its update has spoilt the weights with numbers that are not finite"
-                )
-                raise Error(
-                    f"training diverged: step {self.steps_taken} has loss {loss} and gradient norm "
-                    f"{self._grad_norm}, {outcome}. Start again with a lower lr, a warmup or a "
-                    "clip."
-                )
-            return loss
+            (loss, self._grad_norm), warning = self._session.step(self._arrays(batch), self._lr)
+            if self._signals:
+                self._signals.after_step()
+        if warning and self.rank == 0:
+            warnings.warn(warning, stacklevel=2)
+        return loss
+
+    def save(self) -> Path:
+        """Writes a checkpoint into `out`, and returns its folder. Every rank must call this."""
+        with self._lock:
+            return Path(os.fsdecode(self._session.save(self._lr)))
 
     def evaluate(self, batches: Any) -> dict[str, Any]:
         """The `loss`, the `examples` and, if the model has logits, the `accuracy`, in eval mode.
@@ -202,14 +210,24 @@ class Trainer:
         return result
 
     def close(self) -> None:
-        """Gives back the devices' memory, and with it the trained weights."""
-        self._session.close()
+        """Gives back the devices' memory, and with it the trained weights.
+
+        With `out` it first writes a checkpoint and model.safetensors, so every rank must call it.
+        If that fails, the trainer stays open.
+        """
+        if self._signals:
+            with self._lock:
+                self._session.finish(self._lr)
+        self._release()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._release()
 
     def __repr__(self) -> str:
         plan = self._plan
@@ -217,6 +235,15 @@ class Trainer:
             f"<pipefit.Trainer of {self._session.model.name}: stages={plan.stages}, "
             f"replicas={plan.replicas}, steps_taken={self.steps_taken}>"
         )
+
+    def _release(self) -> None:
+        if self._signals:
+            self._signals.release()
+            self._signals = None
+        self._session.close()
+
+    def _any_rank(self, mine: bool) -> bool:
+        return self._session.any_process(mine)
 
     def _arrays(self, batch: Any) -> dict[str, Any]:
         try:

@@ -24,6 +24,7 @@ class CudaGpu : public Gpu {
   void copy(Site site, std::byte* to, const std::byte* from, Bytes size) override;
   void record(Lane lane, int event) override;
   void wait(Lane lane, int event) override;
+  void announce(std::atomic<int>& reached, int task) override { lanes_.announce(reached, task); }
   void synchronize() override { lanes_.synchronize(); }
   void abandon() noexcept override { lanes_.abandon(); }
   Seconds kernel_seconds() const override { return lanes_.kernel_seconds(); }

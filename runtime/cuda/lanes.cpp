@@ -48,12 +48,20 @@ Lanes::Range::Range(const char* name) { nvtxRangePushA(name); }
 Lanes::Range::~Range() { nvtxRangePop(); }
 
 Lanes::Lanes(int device)
-    : device_(device), streams_(make_streams(device)), clock_(stream(Lane::kCompute)) {}
+    : device_(device),
+      streams_(make_streams(device)),
+      clock_(stream(Lane::kCompute)),
+      milestones_(stream(Lane::kCompute)) {}
 
 void Lanes::make_current() const { check(cudaSetDevice(device_), "cudaSetDevice"); }
 
 void Lanes::launch_on_host(Site site, const Kernel& kernel, const KernelArgs& args) {
   issue(site, Work::kOther, [&](cudaStream_t stream) { host_.launch(stream, site, kernel, args); });
+}
+
+void Lanes::announce(std::atomic<int>& reached, int task) {
+  issue({Lane::kCompute, "the start of a task"}, Work::kOther,
+        [&](cudaStream_t) { milestones_.add(reached, task); });
 }
 
 void Lanes::synchronize() {
@@ -62,6 +70,7 @@ void Lanes::synchronize() {
     poll_until([&] {
       // In this order, since a transfer or a host kernel that failed may also have ended.
       const bool done = failed_ || idle();
+      milestones_.poll();
       host_.check();
       if (peers_) peers_->check();
       return done;
@@ -70,6 +79,7 @@ void Lanes::synchronize() {
   } catch (...) {
     fail_with(std::current_exception());
   }
+  milestones_.forget();
   busy_ = false;
   if (!failed_) return;
   await_idle();
@@ -84,6 +94,7 @@ void Lanes::abandon() noexcept {
     fail_with(std::current_exception());
   }
   if (failed_) await_idle();
+  milestones_.forget();
 }
 
 void Lanes::start_timing() {

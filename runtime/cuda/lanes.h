@@ -8,6 +8,7 @@
 #include "runtime/cuda/handles.h"
 #include "runtime/cuda/host_lane.h"
 #include "runtime/cuda/kernel_clock.h"
+#include "runtime/cuda/milestones.h"
 #include "runtime/cuda/work_timer.h"
 #include "runtime/device.h"
 #include "runtime/labelled_error.h"
@@ -56,6 +57,7 @@ class Lanes {
 
   void launch_on_host(Site site, const Kernel& kernel, const KernelArgs& args);
 
+  void announce(std::atomic<int>& reached, int task);
   void synchronize();
   void abandon() noexcept;
   Seconds kernel_seconds() const { return clock_.total(); }
@@ -90,6 +92,7 @@ class Lanes {
   HostLane host_;
   std::array<Owned<cudaStream_t>, kLaneCount> streams_;
   KernelClock clock_;
+  Milestones milestones_;
   WorkTimer timer_;
   Peers* peers_ = nullptr;
   std::once_flag first_error_;

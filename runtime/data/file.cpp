@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 
 #include "ir/error.h"
@@ -23,7 +25,7 @@ int attempt(const auto& call) {
 
 int flags_for(File::Mode mode) {
   if (mode == File::Mode::kRead) return O_RDONLY;
-  return O_RDWR | O_NOFOLLOW | (mode == File::Mode::kCreateOrUpdate ? O_CREAT : 0);
+  return O_NOFOLLOW | (mode == File::Mode::kWrite ? O_WRONLY : O_RDWR | O_CREAT);
 }
 
 }  // namespace
@@ -70,6 +72,8 @@ void File::sync() const {
   if (error != EINVAL) check(error, "sync");
 }
 
+void File::drop_cached() const { ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED); }
+
 void File::reserve(Bytes size) const {
   const auto allocate = [&] {
     errno = ::posix_fallocate(descriptor_, 0, size);
@@ -85,6 +89,13 @@ bool File::try_claim() const {
   struct stat opened{}, named{};
   return ::fstat(descriptor_, &opened) == 0 && ::stat(path_.c_str(), &named) == 0 &&
          opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+std::optional<Bytes> free_bytes_in(const std::string& folder) {
+  std::error_code error;
+  const std::filesystem::space_info disk = std::filesystem::space(folder, error);
+  if (error || disk.capacity == 0) return std::nullopt;
+  return std::min<uintmax_t>(disk.available, INT64_MAX / 2);
 }
 
 }  // namespace pipefit

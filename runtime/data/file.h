@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -13,7 +14,7 @@ namespace pipefit {
 // the path and the cause.
 class File {
  public:
-  enum class Mode { kRead, kUpdate, kCreateOrUpdate };
+  enum class Mode { kRead, kWrite, kCreateOrUpdate };
 
   File(std::string path, Mode mode);
   File(File&& other) noexcept
@@ -27,6 +28,7 @@ class File {
   void read(Bytes offset, std::span<std::byte> out) const;  // All of `out`.
   void write(Bytes offset, std::span<const std::byte> data) const;
   void sync() const;
+  void drop_cached() const;  // Of what is on the disk, this host keeps no copy in memory.
 
   // Replaces the contents with zeros that have their place on the disk.
   void reserve(Bytes size) const;
@@ -41,5 +43,8 @@ class File {
   std::string path_;
   int descriptor_ = -1;
 };
+
+// On the disk of that folder, if its file system tells.
+std::optional<Bytes> free_bytes_in(const std::string& folder);
 
 }  // namespace pipefit

@@ -14,6 +14,11 @@
 namespace pipefit {
 namespace {
 
+// A small file must not fill the disk. Data shrinks by a factor of about 3 to 30, and zeros by
+// 1000.
+constexpr Bytes kAlwaysUnpacked = 256 * kMiB;
+constexpr int64_t kMostGrowth = 200;
+
 // zlib passes through a file that is not packed.
 class Stream {
  public:
@@ -51,7 +56,7 @@ File temporary_file() {
   const int descriptor = ::mkstemp(path.data());
   if (descriptor < 0) fail("cannot create '{}': {}", path, std::generic_category().message(errno));
   ::close(descriptor);
-  File file(path, File::Mode::kUpdate);
+  File file(path, File::Mode::kCreateOrUpdate);
   ::unlink(path.c_str());
   return file;
 }
@@ -75,10 +80,17 @@ File unpack_gzip(const std::string& path) {
   try {
     File file = temporary_file();
     std::vector<std::byte> piece(kMiB);
+    const Bytes packed = File(path, File::Mode::kRead).size();
     Bytes offset = 0;
     for (size_t count = stream.read(piece); count > 0; count = stream.read(piece)) {
       file.write(offset, std::span(piece).first(count));
       offset += static_cast<Bytes>(count);
+      if (offset > kAlwaysUnpacked && offset / kMostGrowth > packed) {
+        reject(
+            "the gzip file '{}' unpacks to over {} times its size. If that is right, unpack it "
+            "first.",
+            path, kMostGrowth);
+      }
     }
     return file;
   } catch (const InputError&) {

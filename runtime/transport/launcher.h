@@ -9,4 +9,9 @@ namespace pipefit {
 // own variables are also set in a plain batch script.
 std::optional<int> launched_ranks();
 
+// Open MPI's mpirun and its daemons wait for each other until TCP gives up, so behind a broken link
+// they outlive their job by many minutes. This leaves a helper that ends the one that started this
+// process, if it is still there after ten seconds. Other launchers are left alone.
+void limit_life_of_launcher();
+
 }  // namespace pipefit

@@ -6,15 +6,18 @@
 // MPI lets a receiver pull the data, it arrives without another turn of the sender's. On one host,
 // a doorbell announces each offer and answer.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
-#include <cstdlib>
 #include <mutex>
 
+#include "runtime/transport/deadline.h"
 #include "runtime/transport/launcher.h"
 #include "runtime/transport/mpi_host.h"
+#include "runtime/transport/mpi_wire.h"
 #include "runtime/transport/paired_world.h"
 
 namespace pipefit {
@@ -23,7 +26,7 @@ namespace {
 using Duration = std::chrono::duration<Seconds>;
 using Requests = std::vector<MPI_Request>;
 
-enum Tag { kOfferTag, kAnswerTag, kDataTag };
+enum Tag { kOfferTag, kAnswerTag, kDataTag, kWatchdogTag };
 
 constexpr size_t kLargestMessage = kGiB;  // MPI counts in ints.
 
@@ -78,6 +81,11 @@ class MpiWorld : public PairedWorld {
     }
     host_ = join_host(rank_);
     if (host_.doorbells.contains(rank_)) doorbell_ = host_.doorbells.at(rank_);
+
+    std::vector<Peer> peers;
+    std::ranges::transform(MpiWorld::all_gather(describe_this_process()), std::back_inserter(peers),
+                           parse_peer);
+    watchdog_.emplace(rank_, std::move(peers), wire_, activity());
   }
 
   // Finalizing waits for all ranks. After a failure that could be for ever, whereas a launcher ends
@@ -85,9 +93,13 @@ class MpiWorld : public PairedWorld {
   ~MpiWorld() override {
     try {
       // Freeing the window spins until all ranks are there.
+      const RankActivity::Scope scope(activity(), "its exit");
       Requests barrier;
       call("MPI_Ibarrier", MPI_Ibarrier, MPI_COMM_WORLD, &barrier.emplace_back());
       finish(barrier, kControlPace);
+      const Deadline deadline(kUsualTimeout, "error: another rank froze while the job ended.\n");
+      watchdog_.value().stop();
+      wire_.close();
       if (host_.window != MPI_WIN_NULL) call("MPI_Win_free", MPI_Win_free, &host_.window);
       call("MPI_Finalize", MPI_Finalize);
     } catch (const Aborted&) {
@@ -126,6 +138,7 @@ class MpiWorld : public PairedWorld {
   }
 
   void interrupt() override {
+    watchdog_.value().begin_failing();
     const std::scoped_lock lock(mutex_);
     interrupted_ = true;
     doorbell_->ring();
@@ -133,12 +146,16 @@ class MpiWorld : public PairedWorld {
 
   bool interrupted() const override { return interrupted_; }
 
-  void abort(int status) override {
-    const std::scoped_lock lock(mutex_);
+  void abort(int status) override { abort_with("", status); }
+
+  void abort_with(const std::string& cause, int status) override {
     std::fflush(nullptr);
-    MPI_Abort(MPI_COMM_WORLD, status);
-    std::_Exit(status);  // MPI_Abort returns only if it failed.
+    interrupt();
+    watchdog_.value().end_job(cause, status);
+    while (true) pause();
   }
+
+  void set_timeout(Seconds timeout) override { watchdog_.value().set_timeout(timeout); }
 
  private:
   Meeting transfer(const std::optional<Outgoing>& outgoing,
@@ -240,13 +257,22 @@ class MpiWorld : public PairedWorld {
   Doorbell* doorbell_ = &unshared_doorbell_;
   std::mutex mutex_;
   std::atomic<bool> interrupted_ = false;
+  MpiWire wire_{kWatchdogTag, mutex_, interrupted_};
+  std::optional<Watchdog> watchdog_;
 };
 
 }  // namespace
 
-std::unique_ptr<World> launched_world() {
+std::unique_ptr<World> launched_world(std::optional<Seconds> patience) {
   const std::optional<int> ranks = launched_ranks();
-  return ranks ? std::make_unique<MpiWorld>(*ranks) : nullptr;
+  if (!ranks) return nullptr;
+  std::optional<Deadline> deadline;
+  if (patience) {
+    deadline.emplace(*patience, fmt::format("error: not all ranks have started within {} s. Check "
+                                            "the hosts and their links, or raise --timeout.\n",
+                                            *patience));
+  }
+  return std::make_unique<MpiWorld>(*ranks);
 }
 
 std::string mpi_version() {

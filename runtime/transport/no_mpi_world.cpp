@@ -3,7 +3,7 @@
 
 namespace pipefit {
 
-std::unique_ptr<World> launched_world() {
+std::unique_ptr<World> launched_world(std::optional<Seconds> /*patience*/) {
   if (launched_ranks().value_or(1) > 1) {
     reject(
         "this build has no MPI, but was started as one of several ranks. Run it without mpirun, "

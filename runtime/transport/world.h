@@ -2,14 +2,18 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "ir/error.h"
 #include "ir/units.h"
+#include "runtime/transport/activity.h"
 
 namespace pipefit {
+
+inline constexpr Seconds kUsualTimeout = 60;
 
 // Thrown on a rank that was waiting when another failed. That other rank has the cause.
 class Aborted : public Error {
@@ -61,6 +65,16 @@ class World {
   // Ends the job on all ranks, from any thread. Threads get Aborted from their calls, now or later;
   // processes end with this exit status.
   virtual void abort(int status) = 0;
+
+  // Like abort(), for processes, and prints the cause unless another rank had one first.
+  virtual void abort_with(const std::string& /*cause*/, int status) { abort(status); }
+
+  // A process that sends no heartbeat for this long ends the job, and is named with its activity.
+  virtual void set_timeout(Seconds /*timeout*/) {}
+  RankActivity& activity() { return activity_; }
+
+ private:
+  RankActivity activity_;
 };
 
 // One for each of `size` threads of this process.
@@ -68,8 +82,9 @@ std::vector<std::unique_ptr<World>> thread_worlds(int size);
 
 // This process's rank if mpirun or the like started it, or else null. MPI runs for as long as the
 // result lives; destroy it on the thread that made it. A build without MPI throws InputError if it
-// was started as one of several.
-std::unique_ptr<World> launched_world();
+// was started as one of several. If the other ranks have not come within `patience`, this process
+// ends.
+std::unique_ptr<World> launched_world(std::optional<Seconds> patience = std::nullopt);
 
 // The library's name and version, or that this build has none.
 std::string mpi_version();

@@ -44,15 +44,13 @@ bool can_stand_for(const FileTensor& tensor, const TensorType& type) {
          tensor.shape == evaluate(type.shape, {});
 }
 
-// By their starts alone, since every rank asks. That tells two weights that were trained apart.
-bool look_alike(const Place& a, const Place& b) {
-  const auto start = [](const Place& place) {
-    const int64_t count = std::min(element_count(place.tensor->shape), kElementsCompared);
-    std::vector<std::byte> bytes(count * size_of(DType::kFloat32));
-    place.file->read(*place.tensor, 0, DType::kFloat32, bytes);
-    return bytes;
-  };
-  return start(a) == start(b);
+// Weights are compared by their starts alone, since every rank asks. That tells two weights that
+// were trained apart.
+std::string start_of(const Place& place) {
+  const int64_t count = std::min(element_count(place.tensor->shape), kElementsCompared);
+  std::string bytes(count * size_of(DType::kFloat32), '\0');
+  place.file->read(*place.tensor, 0, DType::kFloat32, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
 }
 
 // `copies` are what the files hold under the weight's names. Empty if they will do.
@@ -63,7 +61,7 @@ std::string fault_of(const Value& weight, const std::vector<Place>& copies) {
       return fmt::format("{} is {}, but the model's is {}", copy.tensor->name, copy.tensor->text(),
                          weight.type.text());
     }
-    if (&copy != &copies.front() && !look_alike(copies.front(), copy)) {
+    if (&copy != &copies.front() && start_of(copies.front()) != start_of(copy)) {
       return fmt::format("{} and {} differ, but the model ties them", copies.front().tensor->name,
                          copy.tensor->name);
     }
@@ -158,7 +156,7 @@ std::string WeightFiles::account() const {
   std::string text;
   for (const auto& [name, place] : places_) {
     if (!place.tensor) continue;
-    text += fmt::format("{} {} {}\n", name, place.tensor->code, place.tensor->offset);
+    text += fmt::format("{} {} {}\n", name, place.tensor->code, start_of(place));
   }
   return text;
 }

@@ -27,7 +27,7 @@ class WeightFiles : public WeightSource {
   // By label, if the weights were trained on classes with names.
   std::vector<std::string> class_names() const;
 
-  // The same on two hosts if their files hold the same tensors in the same places.
+  // The same on two hosts if their files hold the same tensors. It reads the start of each.
   std::string account() const;
 
   struct Place {

@@ -33,19 +33,16 @@ File claim_pending(const std::string& target) {
 
 // A reservation that fails can first fill the disk, under everyone else who uses it.
 void check_room(const std::string& target, Bytes needed, Bytes already_held) {
-  std::error_code error;
-  const fs::space_info disk = fs::space(folder_of(target), error);
-  if (error || disk.capacity == 0) return;  // This file system does not tell.
-  const uintmax_t room = disk.available + already_held;
-  if (std::cmp_greater(needed, room)) {
+  const std::optional<Bytes> free = free_bytes_in(folder_of(target));
+  if (free && needed > *free + already_held) {
     fail("'{}' needs {}, but its disk has {} free. Make room, or choose another folder.", target,
-         format_bytes(needed), format_bytes(static_cast<Bytes>(room)));
+         format_bytes(needed), format_bytes(*free + already_held));
   }
 }
 
-File open_pending(const std::string& target) {
+File open_pending(const std::string& target, File::Mode mode) {
   try {
-    return {pending_path(target), File::Mode::kUpdate};
+    return {pending_path(target), mode};
   } catch (const Error& cause) {
     fail("{}. Every rank must see that folder, for the whole run.", cause.what());
   }
@@ -87,15 +84,18 @@ void PendingWeights::publish() {
   File(folder_of(target_), File::Mode::kRead).sync();
 }
 
+// NFS writes back the whole of a page that it has read, which would undo another host's part of it.
+// So a writer holds no pages, and may not read any.
 WeightsWriter::WeightsWriter(const std::string& target, WeightsLayout layout)
-    : layout_(std::move(layout)), file_(open_pending(target)) {
-  if (!has_layout(file_, layout_)) {
+    : layout_(std::move(layout)), file_(open_pending(target, File::Mode::kWrite)) {
+  if (!has_layout(open_pending(target, File::Mode::kRead), layout_)) {
     fail("'{}' was made for other weights than this rank's", file_.path());
   }
+  file_.drop_cached();
 }
 
-void WeightsWriter::write(std::string_view name, Bytes offset,
-                          std::span<const std::byte> data) const {
+Bytes WeightsWriter::write(std::string_view name, Bytes offset,
+                           std::span<const std::byte> data) const {
   const auto found = layout_.places.find(name);
   if (found == layout_.places.end()) fail("'{}' has no tensor '{}'", file_.path(), name);
   const WeightsLayout::Place& place = found->second;
@@ -104,6 +104,7 @@ void WeightsWriter::write(std::string_view name, Bytes offset,
          file_.path(), place.size);
   }
   file_.write(place.offset + offset, data);
+  return place.offset + offset;
 }
 
 }  // namespace pipefit

@@ -38,8 +38,9 @@ class WeightsWriter {
   // Throws unless the pending file is there, with this layout.
   WeightsWriter(const std::string& target, WeightsLayout layout);
 
-  // `data` is the tensor's bytes from `offset` on, so a large tensor can pass in pieces.
-  void write(std::string_view name, Bytes offset, std::span<const std::byte> data) const;
+  // `data` is the tensor's bytes from `offset` on, so a large tensor can pass in pieces. Returns
+  // their offset in the file.
+  Bytes write(std::string_view name, Bytes offset, std::span<const std::byte> data) const;
 
   // Returns once all that was written is on the disk.
   void finish() const { file_.sync(); }

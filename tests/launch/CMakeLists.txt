@@ -1,5 +1,5 @@
-pipefit_test(launch SOURCES devices_test.cpp gpus_test.cpp model_folder_test.cpp progress_test.cpp
-                     ranks_test.cpp trainer_test.cpp
+pipefit_test(launch SOURCES checkpoint_test.cpp devices_test.cpp gpus_test.cpp model_folder_test.cpp
+                     progress_test.cpp ranks_test.cpp trainer_test.cpp
              USES pipefit_flags pipefit_test_runs)
 pipefit_test(feed SOURCES feed_test.cpp USES pipefit_launch)
 

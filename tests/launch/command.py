@@ -41,7 +41,8 @@ def evaluate(*arguments, ranks=None):
 def train(folder, *arguments, ranks=None):
     """Returns the log's lines. The weights are in folder/model.safetensors."""
     log = folder / "log.jsonl"
-    pipefit("train", *arguments, "--log", log, "--out", folder, ranks=ranks)
+    anew = [] if "--resume" in arguments else ["--overwrite"]
+    pipefit("train", *arguments, "--log", log, "--out", folder, *anew, ranks=ranks)
     return [json.loads(line) for line in log.read_text().splitlines()]
 
 
@@ -50,5 +51,6 @@ def column(log, name):
 
 
 def the_error(stderr):
-    [line] = [line for line in stderr.splitlines() if line.startswith("error: ")]
+    # Open MPI ends its notices with a null byte.
+    [line] = [line for line in stderr.replace("\0", "").splitlines() if line.startswith("error: ")]
     return line

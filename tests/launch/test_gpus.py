@@ -4,10 +4,12 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from command import MIB, column, pipefit, plan, the_error, train
+from command import MIB, column, command_line, pipefit, plan, the_error, train
+from jobs_under_way import Job, wait_until
 
 GPT = ["gpt:layers=2,width=16,heads=2,context=8,dropout=0.1,tied=1", "--steps", 10, "--clip", 1]
 GPT += ["--batch", 7, "--lr", 0.01]
@@ -159,9 +161,15 @@ def test_gpus_that_are_not_there_are_an_error(flags, visible, ranks, cause, emul
 @pytest.mark.parametrize("ranks", [None, 4])
 def test_an_nccl_error_ends_the_job_with_its_cause(ranks, emulate):
     emulate(failing_gpu=2, failing_operation=80)
-    result = pipefit("train", *JOBS["gpt"], *TWO_BY_TWO, ranks=ranks, status=1)
-    assert "step  1/10" in result.stderr
-    assert "a transfer among ranks" in result.stderr
+    with Job(command_line("train", *JOBS["gpt"], *TWO_BY_TWO, ranks=ranks)) as job:
+        wait_until(lambda: "step  1/10" in job.output() or job.process.poll() is not None)
+        start = time.monotonic()
+        assert job.end() == 1
+        assert time.monotonic() - start < 5
+        said = job.output()
+    assert "step  1/10" in said
+    assert "a transfer among ranks" in the_error(said)
+    assert "rank 2" in the_error(said)
 
 
 def test_doctor_names_a_card_that_the_build_has_no_code_for(emulate):
@@ -230,6 +238,14 @@ def test_a_cluster_file_runs_on_gpus_of_any_name(emulate, tmp_path):
     expected = losses(tmp_path, "gpt", "--devices", "cpu")
     found = losses(tmp_path, "gpt", "--devices", cluster, *TWO_BY_TWO)
     assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_run_moves_from_gpus_to_the_cpu_and_back(emulate, tmp_path):
+    emulate(memory_mib=320)
+    expected = losses(tmp_path / "whole", "gpt", "--devices", "cpu")
+    losses(tmp_path, "gpt", *TWO_BY_TWO, "--steps", 3)
+    losses(tmp_path, "gpt", "--devices", "cpu", "--steps", 6, "--resume")
+    assert losses(tmp_path, "gpt", *TWO_BY_TWO, "--resume") == pytest.approx(expected, rel=1e-4)
 
 
 def test_a_saved_plan_needs_the_same_gpus_and_enough_of_their_memory(emulate, tmp_path):

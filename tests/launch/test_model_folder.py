@@ -18,7 +18,7 @@ def error_of(*arguments):
 
 
 def contents_of(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_the_ways_to_name_a_folder(toy, monkeypatch):
@@ -118,8 +118,11 @@ def test_a_run_never_overwrites_what_it_starts_from(toy, tmp_path):
         assert "the model" in error_of(*job, *flags)
     builtin = ["train", TINY, "--data", "synthetic", "--steps", 1]
     assert "graph.json" in error_of(*builtin, "--out", other)
-    pipefit(*job, "--steps", 9, "--optimizer", "sgd", "--lr", 1e39, "--out", other, status=1)
     assert (contents_of(toy.folder), contents_of(other)) == before
+
+    diverging = ["--steps", 9, "--optimizer", "sgd", "--lr", 1e39]
+    pipefit(*job, *diverging, "--out", other, "--overwrite", status=1)
+    assert contents_of(other) == {k: v for k, v in before[1].items() if k.parent == other}
 
 
 # Runs a rank, and writes down how many bytes it read. A child's count goes to its parent.

@@ -87,7 +87,7 @@ def test_activations_too_large_for_fp16_are_named_as_a_cause(tmp_path):
     weights = load_file(tmp_path / "model.safetensors")
     save_file({name: 1e3 * w for name, w in weights.items()}, tmp_path / "large.safetensors")
     job += ["--steps", 1, "--weights", tmp_path / "large.safetensors", "--precision"]
-    assert "overflow in fp16" in the_error(pipefit("train", *job, "fp16", status=1).stderr)
+    assert "overflow in fp16" in pipefit("train", *job, "fp16", status=1).stderr
     pipefit("train", *job, "bf16")
 
 

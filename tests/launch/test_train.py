@@ -64,7 +64,9 @@ def test_a_run_that_diverges_fails_once_and_keeps_the_old_weights(ranks, steps, 
     (tmp_path / "model.safetensors").write_text("old")
     job = [TINY, "--data", text, "--optimizer", "sgd", "--lr", 1e39, "--steps", steps]
     layout = ["--devices", "3xcpu", "--stages", 2]
-    result = pipefit("train", *job, *layout, "--out", tmp_path, ranks=ranks, status=1)
+    result = pipefit(
+        "train", *job, *layout, "--out", tmp_path, "--overwrite", ranks=ranks, status=1
+    )
     assert result.stderr.count("training diverged") == 1
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 

@@ -99,7 +99,7 @@ def test_ranks_that_differ_all_hear_of_it_and_can_go_on():
 def test_all_ranks_start_from_rank_zeros_weights():
     script = """
         session = pipefit._native.start(
-            GPT.encode(), ["--devices", "2xcpu", "--replicas", "2", "--batch", "2"], b"", 0, set()
+            GPT.encode(), ["--devices=2xcpu", "--replicas=2", "--batch=2"], b"", b"", 0, set()
         )
         random = np.random.default_rng(RANK)
         for weight in session.model.weights:

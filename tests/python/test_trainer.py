@@ -128,8 +128,14 @@ def test_a_nan_is_refused_and_divergence_is_reported():
         with pytest.raises(pipefit.Error, match=r"example 1 .* NaN in images"):
             job.step((images.index_fill(0, torch.tensor(1), torch.nan), labels))
         assert job.step((images, labels)) > 0
-        with pytest.raises(pipefit.Error, match=r"diverged: step 2 .* not finite"):
+        before = job.state_dict()
+        for step in (2, 3):
+            with pytest.warns(UserWarning, match=f"step {step} has loss nan .* skipped"):
+                assert np.isnan(job.step((images * torch.inf, labels)))
+        with pytest.raises(pipefit.Error, match=r"(?s)diverged: step 4 .* comes from conv1"):
             job.step((images * torch.inf, labels))
+        torch.testing.assert_close(job.state_dict(), before, rtol=0, atol=0)
+        assert job.step((images, labels)) > 0
 
 
 def test_evaluation_counts_every_example_once_and_changes_nothing():
