@@ -88,7 +88,8 @@ void fuzz_size(std::string_view input) {
 }
 
 Cluster whole_cluster(const DeviceChoice& choice) {
-  return completed_cluster(stated_cluster(choice), std::array{64 * kGiB}, 1);
+  const Cluster stated = stated_cluster(choice);
+  return completed_cluster(stated, std::vector(node_count(stated), 64 * kGiB), 1);
 }
 
 // The model and the job are those of the seed.
