@@ -1,6 +1,11 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+set(test_seconds 300)
+if(PIPEFIT_SANITIZE)
+  set(test_seconds 3000)
+endif()
+
 # The GoogleTest program NAME_test, with each of its tests registered with ctest.
 function(pipefit_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
@@ -10,7 +15,7 @@ function(pipefit_test name)
   # GoogleTest's macros are slow to optimise and gain nothing from it.
   target_compile_options(${name}_test PRIVATE -O0)
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST
-                       DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+                       DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT ${test_seconds})
 endfunction()
 
 pipefit_test(verify SOURCES partition/verify_test.cpp USES pipefit_verify)
