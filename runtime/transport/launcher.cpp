@@ -53,6 +53,11 @@ std::optional<int> launched_ranks() {
   return std::nullopt;
 }
 
+void delay_aborts_of_open_mpi() {
+  if (number_in("OMPI_COMM_WORLD_LOCAL_SIZE") != launched_ranks())
+    setenv("OMPI_MCA_opal_abort_delay", "1", 0);
+}
+
 void limit_life_of_launcher() {
   const std::optional<int> launcher = open_mpi_launcher();
   if (!launcher) return;

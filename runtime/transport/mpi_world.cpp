@@ -266,6 +266,7 @@ class MpiWorld : public PairedWorld {
 std::unique_ptr<World> launched_world(std::optional<Seconds> patience) {
   const std::optional<int> ranks = launched_ranks();
   if (!ranks) return nullptr;
+  delay_aborts_of_open_mpi();
   std::optional<Deadline> deadline;
   if (patience) {
     deadline.emplace(*patience, fmt::format("error: not all ranks have started within {} s. Check "
