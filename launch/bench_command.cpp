@@ -51,11 +51,11 @@ Measurement measure(const Request& request, const Dataset& data, const RunOption
   rank.work([&] { take(kWarmUpSteps + 1, traced); });
   rank.end_trace();
   rank.work([&] { take(traced + 1, kWarmUpSteps + steps); });
-  const auto busy = gather_numbers(
+  const auto busy = gather_values(
       world, times.empty() ? 0 : in_kernels / std::reduce(times.begin(), times.end()));
-  return {rank.report(), gather_numbers(world, times.empty() ? 0 : median(times))[rank.reporter()],
+  return {rank.report(), gather_values(world, times.empty() ? 0 : median(times))[rank.reporter()],
           1 - std::reduce(busy.begin(), busy.end()) / rank.report().plan.devices_in_use(),
-          std::ranges::max(gather_numbers(world, first_step == 0 ? 0 : first_step - launched))};
+          std::ranges::max(gather_values(world, first_step == 0 ? 0 : first_step - launched))};
 }
 
 std::string as_json(const Request& request, const Measurement& measured) {
@@ -104,7 +104,7 @@ ExitStatus bench_command(const JobOptions& options, const RunOptions& run, Forma
     Measurement mine = measure(request, *data, run, launched, world);
     if (world.rank() == 0) measured = std::move(mine);
   });
-  measured.peak_resident = gather_numbers(processes, peak_resident_bytes());
+  measured.peak_resident = gather_values(processes, peak_resident_bytes());
   if (processes.rank() == 0) {
     print_result(format == Format::kJson ? as_json(request, measured) : as_text(request, measured));
   }

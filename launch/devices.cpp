@@ -69,7 +69,7 @@ bool check_runnable(const Cluster& cluster, const std::string& flag, const World
 // By rank. Devices that are only planned for are on machines like that of rank 0.
 std::vector<RealHost> hosts_of(const Cluster& cluster, bool are_here, World& processes) {
   const std::vector<std::string> names = processes.all_gather(host_name());
-  const std::vector<Bytes> memory = gather_numbers(processes, host_memory());
+  const std::vector<Bytes> memory = gather_values(processes, host_memory());
   std::vector<RealHost> hosts;
   for (size_t rank = 0; rank < cluster.size(); ++rank) {
     const size_t process = are_here && processes.size() > 1 ? rank : 0;
@@ -173,7 +173,7 @@ void settle_devices(const JobOptions& options, Intent intent, World& processes, 
                            : threads_for_each(request.ranks, request.ranks));
 
   // Hosts may differ, and the ranks must plan alike.
-  const int threads = gather_numbers(processes, request.threads).front();
+  const int threads = gather_values(processes, request.threads).front();
   const std::vector<RealHost> hosts =
       hosts_of(cluster, intent != Intent::kPlanOnly || choice.is_auto(), processes);
   std::vector<Bytes> memory;

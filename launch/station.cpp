@@ -38,7 +38,7 @@ std::shared_ptr<Report> agreed_report(const Request& request, const Question& qu
     if (world.leads_process())
       report = std::make_shared<Report>(make_report(request, question, world.rank()));
   });
-  const std::vector<int> leaders = gather_numbers(world, world.leads_process() ? 1 : 0);
+  const std::vector<int> leaders = gather_values(world, world.leads_process() ? 1 : 0);
   if (std::ranges::count(leaders, 1) > 1) require_same(world, "its plan", account_of(report->plan));
   return std::static_pointer_cast<Report>(world.from_leader(report));
 }
@@ -131,7 +131,7 @@ Station set_up_gpu(const Request& request, Question question, World& world) {
   refuse_shared_gpus(gpu, world);
 
   const std::vector<GpuFacts> facts = gather_facts(world, mine);
-  const std::vector<Bytes> free = gather_numbers(world, gpu.free_memory());
+  const std::vector<Bytes> free = gather_values(world, gpu.free_memory());
   Cluster measured;
   for (Rank rank = 0; rank < world.size(); ++rank)
     measured.push_back({kind_of(facts[rank]), free[rank], kLateMemory, request.machines[rank]});
@@ -146,7 +146,7 @@ Station set_up_gpu(const Request& request, Question question, World& world) {
     if (!plan.fits()) return station;
 
     station.transport = gpu.connect(world, connections_of(plan));
-    const std::vector<Bytes> left = gather_numbers(world, gpu.free_memory());
+    const std::vector<Bytes> left = gather_values(world, gpu.free_memory());
     bool holds = true;
     for (Rank rank = 0; rank < world.size(); ++rank) {
       const Bytes reserve =

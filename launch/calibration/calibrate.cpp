@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "ir/op.h"
+#include "ir/text.h"
 #include "kernels/cpu/kernels.h"
 #include "launch/calibration/measure.h"
 #include "launch/gpus.h"
@@ -107,7 +108,7 @@ std::string costs_text(Calibrate wish, const Request& request, int processes, Wo
   if (world.rank() == 0) print_note("Measuring the devices' kernels and links.\n");
   costs.kernels = measure_kernels(request, world);
   measure_links(request, world, costs);
-  const std::vector<int> counts = gather_numbers(world, static_cast<int>(costs.kernels.size()));
+  const std::vector<int> counts = gather_values(world, static_cast<int>(costs.kernels.size()));
   if (std::ranges::max(counts) == 0) {
     if (world.rank() == 0) print_note("No step of this job can run, so the table's costs stay.\n");
     return "";

@@ -55,7 +55,7 @@ void require_distinct_gpus(World& world, const std::string& bus_id) {
 
 // The same on all ranks, and small beside the free memory of each.
 Bytes agree_on_scratch(World& world) {
-  const Bytes free = std::ranges::min(gather_numbers(world, free_device_memory()));
+  const Bytes free = std::ranges::min(gather_values(world, free_device_memory()));
   return std::clamp(free / 8, kSmallestRehearsal, kLargestRehearsal);
 }
 

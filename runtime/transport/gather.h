@@ -4,22 +4,11 @@
 #include <type_traits>
 #include <vector>
 
-#include "ir/text.h"
 #include "runtime/transport/world.h"
 
 namespace pipefit {
 
-// Every rank calls this together, and gets the numbers of all.
-template <class Number>
-std::vector<Number> gather_numbers(World& world, Number mine) {
-  std::vector<Number> all;
-  for (const std::string& text : world.all_gather(fmt::format("{}", mine))) {
-    all.push_back(parse_number<Number>(text).value());
-  }
-  return all;
-}
-
-// Likewise, for a plain struct. The ranks run the same build.
+// Every rank calls this, and gets each rank's number or plain struct. The ranks run the same build.
 template <class Value>
 std::vector<Value> gather_values(World& world, const Value& mine) {
   static_assert(std::is_trivially_copyable_v<Value>);
