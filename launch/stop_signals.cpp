@@ -4,8 +4,6 @@
 #include <csignal>
 #include <ctime>
 
-#include "runtime/transport/watchdog.h"
-
 namespace pipefit {
 namespace {
 
@@ -17,7 +15,6 @@ std::atomic<int64_t> first_interrupt = -1;
 
 void on_signal(int number) {
   requested = true;
-  if (number == SIGTERM) Watchdog::expect_the_end();
   if (number != SIGINT) return;
   timespec time{};
   clock_gettime(CLOCK_MONOTONIC, &time);

@@ -14,6 +14,7 @@ pipefit_library(runtime
     transport/paired_world.cpp
     transport/ring.cpp
     transport/thread_world.cpp
+    transport/last_words.cpp
     transport/watchdog.cpp
   USES pipefit_ir Threads::Threads ${CMAKE_DL_LIBS})
 

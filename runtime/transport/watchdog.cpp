@@ -17,11 +17,12 @@ constexpr std::chrono::duration<Seconds> kTick{0.05};
 // job, which says nothing of the others.
 constexpr Seconds kLongestTick = 0.5;
 
-constexpr Seconds kSuspiciousSilence = 0.2;
 constexpr Seconds kPatienceWithRankZero = 1;
 constexpr Seconds kPatienceWithFirst = 10;  // It may first have to abort NCCL.
 constexpr Seconds kPatienceWithLauncher = 3;
 constexpr int kFailed = 1;
+
+constexpr const char* kWhyItDied = " If nobody killed it, its host may be out of memory.";
 
 // A message's first character. The last two are followed by the exit status, as a character.
 enum Kind : char { kBeat = 'b', kFarewell = 'f', kFailing = '!', kCause = 'c', kEnded = 'e' };
@@ -52,6 +53,10 @@ Watchdog::Watchdog(Rank rank, std::vector<Peer> peers, Wire& wire, const RankAct
   watchers_ = watchers[rank_];
   for (Rank other = 0; other < std::ssize(watchers); ++other) {
     if (std::ranges::count(watchers[other], rank_) > 0) watched_[other];
+  }
+  if (std::ranges::count(peers_, peers_[rank_].process_space, &Peer::process_space) == 1 &&
+      peers_.size() > 1) {
+    last_words_.emplace();
   }
   thread_ = std::jthread([this](const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
@@ -86,6 +91,7 @@ void Watchdog::end_job(const std::string& cause, int status) {
 void Watchdog::stop() {
   thread_ = {};
   const std::scoped_lock lock(mutex_);
+  last_words_.reset();
   for (const Rank watcher : watchers_) wire_.post(watcher, {kFarewell}, false);
   while (std::ranges::any_of(watched_, [](const auto& entry) { return !entry.second.has_left; })) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
@@ -97,7 +103,8 @@ void Watchdog::tick(Seconds elapsed) {
   for (auto& [rank, watched] : watched_) watched.silence += wire_.can_hear() ? elapsed : 0;
   if (ending_) ending_->patience -= elapsed;
   listen();
-  const std::string beat = static_cast<char>(kBeat) + activity_.text();
+  const std::string doing = activity_.text(), beat = static_cast<char>(kBeat) + doing;
+  if (last_words_) last_words_->set("error: " + describe(rank_, "has died", doing) + kWhyItDied);
   for (const Rank watcher : watchers_) wire_.post(watcher, beat, true);
 
   if (!ending_) {
@@ -139,24 +146,22 @@ void Watchdog::hear(const Wire::Message& message) {
 void Watchdog::check(Rank rank, Watched& watched) {
   if (watched.has_left) return;
   const Peer& peer = peers_[rank];
-  const auto describe = [&](std::string_view fate) {
-    return fmt::format("rank {} on host {} (process {}) {}. It was in {}.", rank, peer.host,
-                       peer.process, fate, watched.doing);
-  };
   if (peer.process_space == peers_[rank_].process_space && !wire_.is_alive(peer)) {
     // There is no time to ask rank 0, since the launcher is about to kill the rest.
     listen();
     if (!ending_ && !watched.has_left)
-      announce(describe("has died") + " If nobody killed it, its host may be out of memory.",
-               kFailed);
+      announce(describe(rank, "has died", watched.doing) + kWhyItDied, kFailed);
   } else if (watched.silence > timeout_) {
-    report(describe(fmt::format("has sent no heartbeat for {} s", timeout_.load())) +
-               " It is frozen or dead, or the link to it is down.",
-           kFailed);
-  } else if (expects_the_end_ && watched.silence > kSuspiciousSilence &&
-             !std::exchange(watched.was_named, true)) {
-    wire_.print("warning: " + describe("has fallen silent") + "\n");
+    const std::string fate = fmt::format("has sent no heartbeat for {} s", timeout_.load());
+    report(
+        describe(rank, fate, watched.doing) + " It is frozen or dead, or the link to it is down.",
+        kFailed);
   }
+}
+
+std::string Watchdog::describe(Rank rank, std::string_view fate, std::string_view doing) const {
+  return fmt::format("rank {} on host {} (process {}) {}. It was in {}.", rank, peers_[rank].host,
+                     peers_[rank].process, fate, doing);
 }
 
 void Watchdog::report(const std::string& cause, int status) {
@@ -178,6 +183,7 @@ void Watchdog::announce(const std::string& cause, int status) {
 }
 
 void Watchdog::await_launcher(int status) {
+  last_words_.reset();
   ending_ = {"", status, kPatienceWithLauncher};
   if (std::ranges::any_of(peers_, [&](const Peer& peer) { return peer.host != peers_[0].host; }))
     limit_life_of_launcher();

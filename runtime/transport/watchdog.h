@@ -13,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/transport/last_words.h"
 #include "runtime/transport/world.h"
 
 namespace pipefit {
@@ -63,15 +64,11 @@ class Watchdog {
   // All ranks call this once none will wait for another. It returns when no message is under way.
   void stop();
 
-  // For a signal handler. A launcher sends SIGTERM shortly before it kills the survivors of a rank
-  // that died, so one that is silent then is named at once.
-  static void expect_the_end() { expects_the_end_ = true; }
-
  private:
   struct Watched {
     std::string doing = "start-up";
     Seconds silence = 0;
-    bool has_left = false, was_named = false;
+    bool has_left = false;
   };
   struct Ending {
     std::string cause;  // Empty once it has been printed, here or elsewhere.
@@ -82,19 +79,21 @@ class Watchdog {
   void tick(Seconds elapsed);
   void hear(const Wire::Message& message);
   void check(Rank rank, Watched& watched);
+  std::string describe(Rank rank, std::string_view fate, std::string_view doing) const;
   void report(const std::string& cause, int status);
   void announce(const std::string& cause, int status);
   void await_launcher(int status);
   void listen();
   void post_to_all(const std::string& text);
 
-  static inline std::atomic<bool> expects_the_end_ = false;
-
   Rank rank_;
   std::vector<Peer> peers_;
   Wire& wire_;
   const RankActivity& activity_;
   std::vector<Rank> watchers_;
+  // For a rank whose death no other can see. When its connections break, Open MPI stops the
+  // watchdogs on other hosts before they could notice its silence.
+  std::optional<LastWords> last_words_;
   std::atomic<Seconds> timeout_ = kUsualTimeout;
 
   std::mutex mutex_;

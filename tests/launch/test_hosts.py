@@ -32,10 +32,11 @@ def on_two_hosts(tmp_path):
     nodes = [{"devices": "2xcpu:64MiB"}, {"devices": "cpu:32MiB,cpu:1GiB"}]
     (tmp_path / "cluster.json").write_text(json.dumps({"version": 1, "nodes": nodes}))
 
-    def command(*flags):
+    def command(*flags, ranks=4):
         layout = ["--devices", "cluster.json", "--stages", 2, "--replicas", 2, "--threads", 1]
         run = ["--log", "log.jsonl", "--out", "run", *flags]
-        return list(map(str, [*TWO_HOSTS, shutil.which("pipefit"), "train", *JOB, *layout, *run]))
+        launcher = [*TWO_HOSTS, "-np", ranks, shutil.which("pipefit")]
+        return list(map(str, [*launcher, "train", *JOB, *layout, *run]))
 
     return command
 
@@ -65,3 +66,21 @@ def test_a_rank_that_dies_on_the_other_host_is_named(on_two_hosts, tmp_path):
         os.kill(job.rank(3), signal.SIGKILL)
         assert job.end() != 0
         assert re.search(r"error: rank 3 on host beta .* has died", job.output()), job.output()
+
+
+def test_a_rank_that_dies_alone_on_its_host_is_named(on_two_hosts, tmp_path):
+    layout = ["--devices", "3xcpu:64MiB", "--stages", 3, "--replicas", 1]
+    with Job(on_two_hosts("--steps", 10**9, *layout, ranks=3), cwd=tmp_path) as job:
+        job.wait_for_steps(tmp_path / "log.jsonl", 5)
+        os.kill(job.rank(2), signal.SIGKILL)
+        assert job.end() != 0
+        errors = re.findall("error: .*", job.output())
+        assert len(errors) == 1, job.output()
+        assert re.match(r"error: rank 2 on host beta .* has died. It was in \w", errors[0])
+
+
+def test_a_rank_alone_on_its_host_ends_a_run_in_silence(on_two_hosts, tmp_path):
+    layout = ["--devices", "3xcpu:64MiB", "--stages", 3, "--replicas", 1]
+    with Job(on_two_hosts("--steps", 50, *layout, ranks=3), cwd=tmp_path) as job:
+        assert job.end() == 0
+        assert "error" not in job.output()
