@@ -4,6 +4,7 @@
 
 #include "ir/text.h"
 #include "launch/ranks.h"
+#include "partition/file/plan_terms.h"
 #include "partition/report/advice.h"
 #include "runtime/checkpoint/checksums.h"
 
@@ -25,6 +26,15 @@ std::string trained_weights(const Request& request) {
   uint32_t crc = 0;
   for (const std::string& name : names) crc = crc_of(std::as_bytes(std::span(name)), crc);
   return fmt::format("leaving {} ({:08X})", counted(std::ssize(names), "trained tensor"), crc);
+}
+
+std::string graph_of(const Model& model) {
+  uint32_t crc = 0;
+  for (const auto& [op, uses] : plan_terms::op_facts(model)) {
+    const std::string text = op + uses;
+    crc = crc_of(std::as_bytes(std::span(text)), crc);
+  }
+  return fmt::format("{:08X}", crc);
 }
 
 // A bad record is an error only at the step that needs it.
@@ -61,6 +71,7 @@ JobFacts facts_of(const Request& request, int64_t steps) {
                  {"--freeze", trained_weights(request)},
                  {"--norm-group", text(job.norm_group)},
                  {"--seed", text(job.seed)}};
+  if (!request.is_built_in) facts["the graph"] = graph_of(request.model);
   if (job.learning_rate.decay != LearningRate::Decay::kConstant) facts["--steps"] = text(steps);
   for (const auto& dim : job.dims) facts["--dim " + dim.first] = range_text(job.range(dim.first));
   return facts;

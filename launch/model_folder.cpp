@@ -76,12 +76,7 @@ std::vector<std::string> model_folders_beside(const fs::path& path) {
 
 std::string read_graph(const std::string& path) {
   try {
-    const File file(path, File::Mode::kRead);
-    if (file.size() > kLargestGraph)
-      fail("'{}' is too large to be a graph, at over {}", path, format_bytes(kLargestGraph));
-    std::string text(file.size(), '\0');
-    file.read(0, std::as_writable_bytes(std::span(text)));
-    return text;
+    return File(path, File::Mode::kRead).read_all(kLargestGraph);
   } catch (const Error& error) {
     reject("{}.", error.what());
   }

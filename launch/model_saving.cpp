@@ -5,6 +5,7 @@
 #include "ir/file/graph_file.h"
 #include "launch/model_folder.h"
 #include "launch/pieces.h"
+#include "launch/text_file.h"
 
 namespace pipefit {
 namespace {
@@ -61,18 +62,6 @@ void remove_file(const fs::path& path) {
   if (error) fail("cannot remove the old '{}': {}", path.string(), error.message());
 }
 
-bool holds(const std::string& path, const std::string& text) {
-  try {
-    const File file(path, File::Mode::kRead);
-    if (file.size() != std::ssize(text)) return false;
-    std::string contents(text.size(), '\0');
-    file.read(0, std::as_writable_bytes(std::span(contents)));
-    return contents == text;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 // Weights that were not saved with a graph are the user's own, such as a download.
 void protect_foreign_weights(const fs::path& folder) {
   const bool ours = is_present(folder / kGraphFile);
@@ -119,7 +108,7 @@ void PendingFolder::publish() {
     return;
   }
   // Without its graph the folder is no model, so a crash in between cannot leave a wrong one.
-  if (!holds(path / kGraphFile, graph_json_)) remove_file(path / kGraphFile);
+  if (!holds_text(path / kGraphFile, graph_json_)) remove_file(path / kGraphFile);
   replace(kStateFile, state_);
   replace(kConstantsFile, constants_);
   graph_->publish();

@@ -68,7 +68,8 @@ void check_file(std::string_view flag, const std::string& path, const RunOptions
 void check_out(const RunOptions& options, const Request& request) {
   const std::string target = weights_path_in(options.saving.out);
   for (const std::string& file : weight_paths(request)) {
-    if (is_within(target, file) || is_within(file, checkpoints_in(options.saving.out))) {
+    if (is_within(target, file) ||
+        (!options.saving.resume && is_within(file, checkpoints_in(options.saving.out)))) {
       reject("--out {} would replace the model's weights, '{}'. Choose another folder.",
              options.saving.out, file);
     }

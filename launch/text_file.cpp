@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "ir/error.h"
+#include "runtime/data/file.h"
 #include "runtime/weights/writer.h"
 
 namespace pipefit {
@@ -49,6 +50,14 @@ void write_text_file(const std::string& path, const std::string& text) {
 
 void check_writable(const std::string& path) {
   const PendingWeights never_published(target_of(path), {.size = 1});
+}
+
+bool holds_text(const std::string& path, const std::string& text) {
+  try {
+    return File(path, File::Mode::kRead).read_all(std::ssize(text)) == text;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 bool is_same_file(const std::string& path, const std::string& other) {

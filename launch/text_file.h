@@ -17,6 +17,9 @@ void write_text_file(const std::string& path, const std::string& text);
 // Throws what writing would, and leaves the file as it is.
 void check_writable(const std::string& path);
 
+// Whether the file can be read, and has just that in it.
+bool holds_text(const std::string& path, const std::string& text);
+
 // Whether both are there, and are one file.
 bool is_same_file(const std::string& path, const std::string& other);
 

@@ -3,6 +3,7 @@
 #include "launch/run_paths.h"
 #include "launch/stop_signals.h"
 #include "launch/training_loop.h"
+#include "runtime/checkpoint/shelf.h"
 
 namespace pipefit {
 namespace {
@@ -66,13 +67,23 @@ JobFacts facts_for_ranks(const Run& run) {
   return facts;
 }
 
+// The weights that a run began with may be gone by the time that it resumes. It needs only their
+// names for the classes, which its checkpoints have too.
+JobOptions for_resuming(JobOptions options, const SavingOptions& saving) {
+  if (!saving.resume || options.weights.empty() || is_present(options.weights)) return options;
+  if (const std::vector<int64_t> steps = Shelf::steps_in(saving.out); !steps.empty())
+    options.weights = Shelf::path_of(saving.out, steps.back());
+  return options;
+}
+
 }  // namespace
 
 ExitStatus train_command(const JobOptions& options, const RunOptions& run_options,
                          World& processes) {
   // A run that has nothing to save ends at once. A rank may first have to name one that died.
   if (!run_options.saving.out.empty() || processes.size() > 1) catch_stop_signals();
-  const Request request = read_request(options, Intent::kRun, processes);
+  const Request request =
+      read_request(for_resuming(options, run_options.saving), Intent::kRun, processes);
   std::optional<Run> run;
   together(processes, [&] {
     run.emplace(open_run(run_options, request));

@@ -82,6 +82,7 @@ class Trainer {
   // "step 7, task backward, micro-batch 3". Any thread may ask.
   std::string doing_in_step(int64_t number) const;
 
+  bool has_just_skipped() const { return skipped_in_a_row_ > 0; }
   Counters& counters() { return counters_; }
 
   // The loss and gradients of a step with dropout off. It changes no weight, optimizer state,

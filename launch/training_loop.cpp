@@ -7,6 +7,7 @@
 #include "launch/progress.h"
 #include "launch/rank_run.h"
 #include "launch/ranks.h"
+#include "launch/stop_signals.h"
 #include "launch/text_file.h"
 #include "runtime/transport/gather.h"
 
@@ -42,6 +43,11 @@ class TrainingLoop {
     rank_.check_evaluation_data();
     open_outputs();
     rank_.start(folder_ ? folder_->weights() : *run_.request.weights.source);
+    if (folder_ && std::ranges::max(gather_values(world_, stop_is_requested() ? 1 : 0)) > 0) {
+      say("Stopped by a signal before the first step. Nothing was changed.\n");
+      return;
+    }
+    open_log();
     if (folder_) folder_->begin(rank_.trainer());
     take_steps();
 
@@ -49,6 +55,7 @@ class TrainingLoop {
     if (done_ < run_.steps) {
       const std::string stop = fmt::format("by a signal after step {} of {}.", done_, run_.steps);
       if (!folder_) throw AgreedError("stopped " + stop + " Only --out saves a run.", kRunFailed);
+      folder_->set_old_model_aside();
       say(fmt::format("Stopped {} Add --resume to go on from {}\n", stop, checkpoint));
       return;
     }
@@ -70,11 +77,23 @@ class TrainingLoop {
     if (!options_.saving.out.empty()) open_folder();
     together(world_, [&] {
       if (world_.rank() == 0 && !options_.trace.empty()) check_writable(options_.trace);
-      if (!reports_) return;
-      if (!options_.log.empty())
-        log_.emplace(options_.log, folder_ ? folder_->saved_step() : std::nullopt);
-      print_note(introduction());
+      if (reports_) print_note(introduction());
     });
+  }
+
+  void open_log() {
+    together(world_, [&] {
+      if (reports_ && !options_.log.empty())
+        log_.emplace(options_.log, folder_ ? folder_->saved_step() : std::nullopt);
+    });
+  }
+
+  void write_log(const std::string& line) {
+    try {
+      if (log_) log_->write(line);
+    } catch (const Error& error) {
+      fail("{}{}", error.what(), folder_ ? folder_->way_back() : "");
+    }
   }
 
   void open_folder() {
@@ -139,7 +158,7 @@ class TrainingLoop {
     const double rate = run_.request.job().learning_rate.at(number, run_.steps);
     const RankRun::Step step = rank_.step(number, rate);
     latest_ = step.result;
-    if (log_) log_->write(log_line(number, rate, step));
+    write_log(log_line(number, rate, step));
     if (reports_) print_note(progress_.after_step(latest_.loss, step.examples, step.seconds));
     if (has_diverged(number)) return false;
     if (reports_ && !latest_.is_finite())
@@ -163,8 +182,7 @@ class TrainingLoop {
   std::string evaluate() {
     const std::optional<EvaluationResult> result = rank_.evaluate();
     if (!result || !reports_) return "";
-    if (log_)
-      log_->write(fmt::format("{{\"step\": {}, \"eval\": {}}}\n", done_, evaluation_json(*result)));
+    write_log(fmt::format("{{\"step\": {}, \"eval\": {}}}\n", done_, evaluation_json(*result)));
     return evaluation_text(*result);
   }
 

@@ -24,11 +24,7 @@ constexpr std::array<std::string_view, 3> kFixedFacts = {"--batch", "--optimizer
 
 // Unlike a file that the user names, it may not be a pipe.
 std::string read_small_file(const std::string& path) {
-  const File file(path, File::Mode::kRead);
-  if (file.size() > kLargestRecord) fail("'{}' is too large", path);
-  std::string text(file.size(), '\0');
-  file.read(0, std::as_writable_bytes(std::span(text)));
-  return text;
+  return File(path, File::Mode::kRead).read_all(kLargestRecord);
 }
 
 void write_small_file(const std::string& path, const std::string& text) {
@@ -156,7 +152,11 @@ Checkpoint::Checkpoint(const std::string& folder, const Request& request, const 
       weights_.add(weights_path_in(folder), request.model.graph, state_of(request.model));
   if (!unused.empty())
     reject("it is of another model, which has {}.", json::excerpt(unused.front()));
-  for (const SavedTensor& wanted : optimizer_tensors(request.training, request.job().optimizer)) {
+  const std::vector<SavedTensor> state =
+      optimizer_tensors(request.training, request.job().optimizer);
+  if (state.size() < optimizer_.tensors().size())
+    reject("it holds optimizer state that this job would lose. Is --momentum missing?");
+  for (const SavedTensor& wanted : state) {
     const FileTensor* tensor = optimizer_.find(wanted.name);
     if (!tensor || tensor->kind != FileTensor::Kind::kFloat ||
         tensor->shape != evaluate(wanted.type.shape, {})) {

@@ -2,11 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include <filesystem>
 #include <ranges>
 
 #include "ir/text.h"
 #include "launch/checkpoint/tensors.h"
 #include "launch/ranks.h"
+#include "launch/text_file.h"
 #include "runtime/transport/gather.h"
 
 namespace pipefit {
@@ -15,7 +17,7 @@ namespace {
 // For a checkpoint's small files and its folder.
 constexpr Bytes kSmallFilesBytes = 32 * kKiB;
 
-void protect_older_run(const SavingOptions& options) {
+void protect_older_run(const SavingOptions& options, const ModelOrigin& origin) {
   const std::vector<int64_t> steps = Shelf::steps_in(options.out);
   if (options.overwrite || (options.resume && !steps.empty())) return;
   if (!steps.empty()) {
@@ -24,7 +26,12 @@ void protect_older_run(const SavingOptions& options) {
         "--overwrite, or choose another folder.",
         options.out, steps.back());
   }
-  if (is_present(weights_path_in(options.out))) {
+  const std::filesystem::path folder = options.out;
+  if (is_present(folder / kGraphFile) && !holds_text(folder / kGraphFile, origin.graph_json)) {
+    reject("'{}' holds another model. Replace it with --overwrite, or choose another folder.",
+           options.out);
+  }
+  if (is_present(folder / kStateFile) || is_present(folder / kShardIndexFile)) {
     reject("'{}' holds weights{}. Replace them with --overwrite, or choose another folder.",
            options.out, options.resume ? ", but no checkpoint to resume from" : "");
   }
@@ -54,7 +61,7 @@ RunFolder::RunFolder(World& world, const Request& request, const SavingOptions& 
                lay_out_weights(optimizer_tensors(request.training, request.job().optimizer))};
     if (world.rank() != 0) return;
     shelf_.emplace(options.out);
-    protect_older_run(options);
+    protect_older_run(options, request.origin);
   });
   if (options.resume) find_checkpoint(job);
 }
@@ -112,10 +119,13 @@ void RunFolder::reserve(int64_t saves) {
     const Bytes needed = checked_multiply(most - there, each);
     if (const std::optional<Bytes> free = shelf_->free_bytes(); free && needed > *free) {
       fail(
-          "'{}' needs {} more, for up to {} of {}, but its disk has {} free. Make room, lower "
-          "--keep, or choose another folder.",
+          "'{}' needs {} more, for up to {} of {}, but its disk has {} free. Make room, {}or "
+          "choose another folder.",
           options_.out, format_bytes(needed), counted(most, "checkpoint"), format_bytes(each),
-          format_bytes(*free));
+          format_bytes(*free),
+          most - there > 1 ? "lower --keep, "
+          : there > 1      ? "delete an older checkpoint, "
+                           : "");
     }
   });
   together(world_, [&] { WeightsWriter(weights_path_in(options_.out), layout_.weights); });
@@ -141,19 +151,30 @@ std::string RunFolder::save(int64_t step, const JobFacts& job, Trainer* trainer)
     publish(step, job, trainer);
   } catch (const AgreedError& error) {
     if (shelf_) shelf_->discard_pending(step);
-    throw AgreedError(
-        fmt::format("cannot save step {}: {}{}", step, error.what(),
-                    saved_step_ ? fmt::format("\n       The checkpoint of step {} is whole, and "
-                                              "--resume goes on from it.",
-                                              *saved_step_)
-                                : ""),
-        kRunFailed);
+    throw AgreedError(fmt::format("cannot save step {}: {}{}", step, error.what(), way_back()),
+                      kRunFailed);
   }
   saved_step_ = step;
+  // Weights that have just given a NaN must not push older checkpoints out.
+  const bool is_suspect = trainer && trainer->has_just_skipped();
+  if (!first_said(world_, is_suspect ? "yes" : "").empty()) return path;
   together(world_, [&] {
     if (shelf_) shelf_->keep_newest(options_.keep);
   });
   return path;
+}
+
+std::string RunFolder::way_back() const {
+  if (!saved_step_) return "";
+  return fmt::format("\n       The checkpoint of step {} is whole, and --resume goes on from it.",
+                     *saved_step_);
+}
+
+void RunFolder::set_old_model_aside() {
+  together(world_, [&] {
+    const std::string path = weights_path_in(options_.out);
+    if (shelf_ && is_present(path)) std::filesystem::rename(path, path + ".old");
+  });
 }
 
 void RunFolder::publish(int64_t step, const JobFacts& job, Trainer* trainer) {

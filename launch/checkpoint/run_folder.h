@@ -28,6 +28,12 @@ class RunFolder {
   // older checkpoints are as they were, and it may be called again.
   std::string save(int64_t step, const JobFacts& job, Trainer* trainer);
 
+  // For an error message: a line that names the newest checkpoint, if there is one.
+  std::string way_back() const;
+
+  // For a run that stops early, so that the model of an earlier one does not pass as its result.
+  void set_old_model_aside();
+
   // Writes model.safetensors, once, and returns its path.
   std::string finish(Trainer* trainer);
 

@@ -148,14 +148,11 @@ Session::Session(OpenedModel opened, const SessionOptions& options,
   plan_ = printed(team->report(), options.job, world);
   if (!team->report().plan.fits()) return;
   const auto stop_if_cancelled = [&] {
-    together(world, [&] {
-      if (cancelled) fail("the start was interrupted.");
-    });
+    if (cancelled) fail("the start was interrupted.");
   };
-  stop_if_cancelled();
+  together(world, stop_if_cancelled);
   team->start(StartingWeights(*weights.source, options.given, cancelled), saving_,
-              job_facts(job().learning_rate.peak));
-  stop_if_cancelled();
+              job_facts(job().learning_rate.peak), stop_if_cancelled);
   if (const std::optional<RunFolder>& folder = team->folder()) {
     note_ += folder->warnings();
     is_resumed_ = folder->saved_step().has_value();
@@ -242,9 +239,10 @@ std::string Session::finish(double peak_rate) {
       [](Team::Member& member) { return member.folder.value().finish(member.trainer_or_null()); });
 }
 
-bool Session::any_process(bool mine) {
+int Session::first_signal(int mine) {
   const Turn turn = take_turn("step()", {});
-  return !first_said(processes_->world(), mine ? "yes" : "").empty();
+  const std::string said = first_said(processes_->world(), mine == 0 ? "" : std::to_string(mine));
+  return parse_number<int>(said).value_or(0);
 }
 
 StepResult Session::trial(const HostTensors& tensors) {

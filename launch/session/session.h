@@ -72,8 +72,8 @@ class Session {
   std::string save(double peak_rate);
   std::string finish(double peak_rate);
 
-  // Whether any process passes true.
-  bool any_process(bool mine);
+  // The first number other than 0 that a process passes, or else 0.
+  int first_signal(int mine);
 
   // Gives back the memory and the threads. Processes need not call it together.
   void close();

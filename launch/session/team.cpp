@@ -81,7 +81,8 @@ void Team::run(const std::function<void(Member&)>& work) {
   if (!failure_.empty()) throw Aborted();
 }
 
-void Team::start(const WeightSource& source, const SavingOptions& saving, const JobFacts& job) {
+void Team::start(const WeightSource& source, const SavingOptions& saving, const JobFacts& job,
+                 const std::function<void()>& last_check) {
   run([&](Member& member) {
     World& world = *member.world;
     const Station& station = member.station;
@@ -95,6 +96,7 @@ void Team::start(const WeightSource& source, const SavingOptions& saving, const 
                              *station.transport);
     });
     if (member.trainer) member.trainer->start(folder ? &folder->weights() : &source);
+    together(world, last_check);
     if (folder) folder->begin(member.trainer_or_null());
     world.all_gather("");
   });

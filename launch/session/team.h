@@ -30,8 +30,10 @@ class Team {
 
   const Report& report() const { return *members_.front().station.report; }
 
-  // The plan must fit. `job` is for checkpoints.
-  void start(const WeightSource& source, const SavingOptions& saving, const JobFacts& job);
+  // The plan must fit. `job` is for checkpoints. `last_check` may throw, and comes before any
+  // change to the run's folder.
+  void start(const WeightSource& source, const SavingOptions& saving, const JobFacts& job,
+             const std::function<void()>& last_check);
 
   const std::optional<RunFolder>& folder() const { return members_.front().folder; }
 

@@ -1,5 +1,3 @@
-#include "launch/session/session.h"
-
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -9,6 +7,7 @@
 
 #include "launch/cli/command_line.h"
 #include "launch/divergence.h"
+#include "launch/session/session.h"
 #include "python/bindings/abandon.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/bindings.h"
@@ -163,7 +162,7 @@ void bind_session(nb::module_& native) {
       .def("save", save)
       .def(
           "finish", [](Session& session, double rate) { session.finish(rate); }, WithoutGil())
-      .def("any_process", &Session::any_process, WithoutGil())
+      .def("first_signal", &Session::first_signal, WithoutGil())
       .def("close", &Session::close, WithoutGil());
 }
 

@@ -17,11 +17,11 @@ class StopSignals:
     One of several must wait for `after_step`, where all agree.
     """
 
-    def __init__(self, save: Callable[[], object], agree: Callable[[bool], bool] | None) -> None:
+    def __init__(self, save: Callable[[], object], agree: Callable[[int], int] | None) -> None:
         self._save = weakref.WeakMethod(save)
         self._agree = None if agree is None else weakref.WeakMethod(agree)
         self._process = os.getpid()
-        self._pending: int | None = None
+        self._pending = 0
         self._is_active = True
         self._before: dict[int, Any] = {}
         if threading.current_thread() is threading.main_thread():
@@ -30,8 +30,8 @@ class StopSignals:
 
     def after_step(self) -> None:
         agree = self._agree and self._agree()
-        if agree and agree(self._pending is not None):
-            number, self._pending = self._pending or signal.SIGTERM, None
+        if agree and (number := agree(self._pending)):
+            self._pending = 0
             self._save_and_stop(number, None)
 
     def release(self) -> None:
@@ -42,7 +42,10 @@ class StopSignals:
                     signal.signal(number, before)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        if not self._is_active or os.getpid() != self._process or self._save() is None:
+        is_fork = os.getpid() != self._process
+        if is_fork and self._is_active and number == signal.SIGUSR1:
+            return  # It reaches a DataLoader's workers too, whose death would prevent the save.
+        if not self._is_active or is_fork or self._save() is None:
             self._pass_on(number, frame)
         elif self._agree:
             self._pending = number

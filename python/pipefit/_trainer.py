@@ -76,6 +76,7 @@ class Trainer:
             raise Error("only pipefit.plan() saves a plan. A Trainer follows one with plan=.")
         file = b"" if settings.get("weights") is None else path_of(settings["weights"], "weights")
         out = b"" if settings.get("out") is None else path_of(settings["out"], "out")
+        out = out and os.fsencode(Path(os.fsdecode(out)).absolute())  # The script may move on.
         self._graph = None if isinstance(model, str | bytes | os.PathLike) else model
         given = _tensors_to_start_from(self._graph, bool(file)) if self._graph else {}
         self._session = _native.start(source, flags, file, out, steps_of(settings), set(given))
@@ -99,7 +100,7 @@ class Trainer:
             self._release()  # A notebook keeps the traceback, and with it this object.
             raise
         if out:
-            agree = self._any_rank if self._session.processes > 1 else None
+            agree = self._first_signal if self._session.processes > 1 else None
             self._signals = StopSignals(self.save, agree)
         if self.rank == 0:
             for note in os.fsdecode(self._session.note).splitlines():
@@ -242,8 +243,8 @@ class Trainer:
             self._signals = None
         self._session.close()
 
-    def _any_rank(self, mine: bool) -> bool:
-        return self._session.any_process(mine)
+    def _first_signal(self, mine: int) -> int:
+        return self._session.first_signal(mine)
 
     def _arrays(self, batch: Any) -> dict[str, Any]:
         try:

@@ -1,5 +1,7 @@
 #include "runtime/checkpoint/shelf.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
@@ -91,7 +93,7 @@ Shelf::Shelf(const std::string& run_folder)
 
 Shelf::~Shelf() {
   std::remove(lock_.path().c_str());
-  std::remove(folder_.c_str());  // Only if it is empty.
+  ::rmdir(folder_.c_str());  // Only if it is empty, and no link.
 }
 
 std::vector<int64_t> Shelf::steps_in(const std::string& run_folder) {

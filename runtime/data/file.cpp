@@ -59,6 +59,13 @@ void File::read(Bytes offset, std::span<std::byte> out) const {
   }
 }
 
+std::string File::read_all(Bytes most) const {
+  if (size() > most) fail("'{}' is too large, at over {}", path_, format_bytes(most));
+  std::string text(size(), '\0');
+  read(0, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
 void File::write(Bytes offset, std::span<const std::byte> data) const {
   for (ssize_t done = 0; !data.empty(); offset += done, data = data.subspan(done)) {
     check(attempt([&] { return done = ::pwrite(descriptor_, data.data(), data.size(), offset); }),

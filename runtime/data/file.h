@@ -26,6 +26,7 @@ class File {
   Bytes size() const;
 
   void read(Bytes offset, std::span<std::byte> out) const;  // All of `out`.
+  std::string read_all(Bytes most) const;
   void write(Bytes offset, std::span<const std::byte> data) const;
   void sync() const;
   void drop_cached() const;  // Of what is on the disk, this host keeps no copy in memory.

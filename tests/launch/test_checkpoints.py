@@ -187,6 +187,75 @@ def test_other_changes_to_the_job_are_reported(text, tmp_path):
     assert said.index("--lr 0.001") < said.index("--lr 0.5")
 
 
+def test_momentum_is_not_dropped_on_resuming(tmp_path):
+    job = [*QUICK, "--optimizer", "sgd"]
+    train(tmp_path, *job, "--momentum", 0.9, "--steps", 1)
+    said = pipefit("train", *job, "--steps", 2, "--out", tmp_path, "--resume", status=2).stderr
+    assert "Is --momentum missing?" in said
+
+
+def test_resuming_does_without_the_first_weights(tmp_path):
+    train(tmp_path / "old", *QUICK, "--steps", 1)
+    job = [*QUICK, "--weights", checkpoint(tmp_path / "old", 1)]
+    expected = train(tmp_path / "whole", *job, "--steps", 3)
+    train(tmp_path / "parts", *job, "--steps", 2)
+    shutil.rmtree(tmp_path / "old")
+    assert numbers(train(tmp_path / "parts", *job, "--steps", 3, "--resume")) == numbers(expected)
+
+
+def test_the_checkpoints_may_be_behind_a_link(tmp_path):
+    for name in ("run", "scratch"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "run" / "checkpoints").symlink_to(tmp_path / "scratch")
+    train(tmp_path / "run", *QUICK, "--steps", 2)
+    assert saved(tmp_path / "run") == names(2)
+
+
+@pytest.mark.parametrize("name", ["graph.json", "model.safetensors.index.json"])
+def test_another_models_folder_is_refused(name, toy, tmp_path):
+    other = tmp_path / "other"
+    other.mkdir()
+    (other / name).write_text("{}")
+    said = pipefit("train", toy.folder, "--data", toy.data, "--out", other, status=2).stderr
+    assert "--overwrite" in the_error(said)
+    assert [path.name for path in other.iterdir()] == [name]
+
+
+def test_a_run_that_ends_on_a_nan_deletes_no_checkpoint(tmp_path):
+    job = [*QUICK, "--optimizer", "sgd", "--save-every", 1]
+    train(tmp_path, *job, "--steps", 2)
+    assert train(tmp_path, *job, "--steps", 4, "--resume", "--lr", 1e25)[-1]["skipped"]
+    assert saved(tmp_path) == names(2, 3, 4)
+
+
+def test_a_signal_at_the_start_spares_the_run_to_overwrite(tmp_path):
+    run, pipe = tmp_path / "run", tmp_path / "plan.json"
+    train(run, *QUICK, *ONE, "--steps", 2)
+    pipefit("plan", TINY, "--batch", 2, *ONE, "--save", pipe)
+    before, plan = contents(run), pipe.read_text()
+    pipe.unlink()
+    os.mkfifo(pipe)  # It holds up the start.
+    flags = ["--plan", pipe, "--steps", 9, "--out", run, "--log", run / "log.jsonl", "--overwrite"]
+    with Job(command_line("train", *QUICK, *flags)) as job:
+        with pipe.open("w") as writer:
+            job.send(signal.SIGINT)
+            writer.write(plan)
+        assert job.end() == 0, job.output()
+    assert contents(run) == before
+
+
+def test_an_older_model_does_not_pass_as_that_of_a_stopped_run(tmp_path):
+    train(tmp_path, *QUICK, "--steps", 1)
+    log, old = tmp_path / "log.jsonl", (tmp_path / "model.safetensors").read_bytes()
+    flags = ["--steps", 10**9, "--out", tmp_path, "--log", log, "--resume"]
+    with Job(command_line("train", *QUICK, *flags)) as job:
+        job.wait_for_steps(log, 3)
+        job.send(signal.SIGUSR1)
+        assert job.end() == 0, job.output()
+    assert not (tmp_path / "model.safetensors").exists()
+    assert (tmp_path / "model.safetensors.old").read_bytes() == old
+
+
 def test_overwrite_starts_again(tmp_path):
     train(tmp_path, *QUICK, "--steps", 5)
     assert column(train(tmp_path, *QUICK, "--steps", 2), "step") == [1, 2]

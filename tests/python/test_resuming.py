@@ -108,6 +108,47 @@ def test_a_signal_to_one_rank_saves_and_ends_all(tmp_path):
     assert steps_saved(tmp_path) == [3]
 
 
+def test_all_ranks_run_the_handler_of_one_ranks_signal(tmp_path):
+    script = """
+        signal.signal(signal.SIGUSR1, lambda *_: say("handled"))
+        with trainer(devices="2xcpu", stages=2, out=os.environ["RUN"]) as job:
+            if RANK == 1:
+                signal.raise_signal(signal.SIGUSR1)
+            losses(job, 2)
+    """
+    assert said(script, ranks=2, RUN=os.fspath(tmp_path)) == ["handled"] * 2
+    assert steps_saved(tmp_path) == [1, 2]
+
+
+def test_a_forked_worker_outlives_sigusr1(tmp_path):
+    script = """
+        job = trainer(out=os.environ["RUN"])
+        if (worker := os.fork()) == 0:
+            signal.raise_signal(signal.SIGUSR1)
+            os._exit(7)
+        say(str(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])))
+    """
+    assert said(script, RUN=os.fspath(tmp_path)) == ["7"]
+
+
+def test_the_folder_stays_when_the_script_moves(tmp_path, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path)
+    with trainer(out="run") as job:
+        monkeypatch.chdir("elsewhere")
+        job.step(tokens())
+    assert steps_saved(tmp_path / "run") == [1]
+
+
+def test_a_changed_graph_is_reported(tmp_path):
+    model, batch = Scaled(), (torch.randn(4, 4),)
+    with trainer(pipefit.capture(model, batch), out=tmp_path) as job:
+        job.step(batch)
+    model.layers[2] = torch.nn.Tanh()
+    with pytest.warns(UserWarning, match="saved with the graph"):
+        trainer(pipefit.capture(model, batch), out=tmp_path, resume=True)
+
+
 def test_closing_gives_the_signals_back(tmp_path):
     before = signal.getsignal(signal.SIGTERM)
     with trainer(out=tmp_path):
