@@ -66,9 +66,23 @@ Op cumsum_op() {
           }};
 }
 
+Op top_k_op() {
+  return {.name = "top_k",
+          .arity = {1},
+          .infer = [](const Signature& s) -> Types {
+            Shape shape = s.inputs[0].shape;
+            require(s.inputs[0].dtype != DType::kBool && !shape.empty(),
+                    "the input must be rows of numbers");
+            s.attributes.flag("largest");
+            shape.back() = s.attributes.dim("k");
+            return {{DType::kInt64, shape}};
+          },
+          .works_along = along_rows<>};
+}
+
 }  // namespace
 
-std::vector<Op> indexing_ops() { return {gather_op(), scatter_add_op(), cumsum_op()}; }
+std::vector<Op> indexing_ops() { return {gather_op(), scatter_add_op(), cumsum_op(), top_k_op()}; }
 
 Tensor gather(Tensor x, int axis, Tensor index) {
   return x.builder().apply_one("gather", {x, index}, Attributes().set_dim("axis", x.axis(axis)));
@@ -84,6 +98,11 @@ Tensor cumsum(Tensor x, int axis, bool reverse) {
   return x.builder().apply_one(
       "cumsum", {x},
       Attributes().set_dim("axis", x.axis(axis)).set_dim("reverse", reverse ? 1 : 0));
+}
+
+Tensor top_k(Tensor x, const Dim& k, bool largest) {
+  return x.builder().apply_one("top_k", {x},
+                               Attributes().set_dim("k", k).set_dim("largest", largest ? 1 : 0));
 }
 
 }  // namespace pipefit

@@ -19,4 +19,10 @@ Tensor scatter_add(Tensor values, int axis, Tensor index, const Dim& size);
 // int64.
 Tensor cumsum(Tensor x, int axis, bool reverse = false);
 
+// "top_k" {k, largest}: the int64 places of the k largest or smallest elements of each row of dense
+// floats or int64, the most extreme first. NaN is the largest, and of equal elements the earlier
+// comes first. A row that is too short goes on with the places after its end. It has no gradient,
+// and the values are a gather.
+Tensor top_k(Tensor x, const Dim& k, bool largest = true);
+
 }  // namespace pipefit

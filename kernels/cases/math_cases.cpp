@@ -181,6 +181,18 @@ Recipe cumsums(const std::vector<Shape>& shapes, const Draw& draw) {
   };
 }
 
+// The shape is {rows, size, k}.
+Recipe top_ks(const std::vector<Shape>& shapes, const Draw& draw) {
+  return [=](CaseBuilder& c) {
+    Tensors outputs;
+    for (const Shape& s : shapes) {
+      const Tensor x = draw(c, {s[0], s[1]});
+      for (const bool largest : {true, false}) outputs.push_back(top_k(x, s[2], largest));
+    }
+    return outputs;
+  };
+}
+
 Tensor tied_floats(CaseBuilder& c, const Shape& shape) {
   return cast(c.integers(shape, -40, 0), c.dtype());
 }
@@ -267,6 +279,11 @@ std::vector<OpCase> math_cases() {
       {"cumsum_large", cumsums({{5, 8200}}, normal)},
       {"sum_integers", reduction(sum, reduced, huge_integers)},
       {"max_integers", reduction(max, reduced, huge_integers)},
+      {"top_k",
+       top_ks({{3, 19, 4}, {1, 1, 1}, {2, 70, 70}, {2, 3, 5}, {2, 0, 2}, {2, 5, 0}}, tied_floats)},
+      {"top_k_integers", top_ks({{3, 19, 4}}, huge_integers)},
+      {"top_k_extremes", top_ks({{2, 37, 37}, {2, 37, 5}}, extremes)},
+      {"top_k_large", top_ks({{9, 2100, 30}}, tied_floats)},
       {"argmax", reduction(argmax, reduced, tied_floats)},
       {"argmax_integers", reduction(argmax, reduced, huge_integers)},
       {"argmax_extremes", reduction(argmax, {{17, 3, 4}}, extremes)},

@@ -1,6 +1,10 @@
-// Gather, scatter, running sums and argmax. Sums of int64 wrap around, as those of uint64_t.
+// Gather, scatter, running sums, argmax and top-k. Sums of int64 wrap around, as those of uint64_t.
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
+#include <numeric>
+#include <ranges>
 
 #include "kernels/cpu/families.h"
 #include "kernels/cpu/runs.h"
@@ -138,13 +142,44 @@ Kernel make_argmax(const KernelSpec& spec, int threads) {
   return strips.inner() == 1 ? argmax_of_rows(strips) : argmax_of<float>(strips);
 }
 
+// The output is a heap of the best places so far. O(size log k) for a row.
+template <class T>
+Kernel top_k_of(const KernelSpec& spec, int threads) {
+  const Extents& shape = spec.inputs[0].shape;
+  const Strips rows(shape, {std::ssize(shape) - 1, std::ssize(shape)}, threads);
+  return [rows, k = spec.attributes.integer("k"),
+          largest = spec.attributes.flag("largest")](const KernelArgs& args) {
+    rows.for_each([&](Strips::Strip row) {
+      const T* x = args.input<T>(0) + row.start;
+      const auto is_above = [&](int64_t a, int64_t b) {
+        return largest ? x[a] > x[b] || (std::isnan(x[a]) && !std::isnan(x[b]))
+                       : x[a] < x[b] || (std::isnan(x[b]) && !std::isnan(x[a]));
+      };
+      const auto comes_first = [&](int64_t a, int64_t b) {
+        return a < b ? !is_above(b, a) : is_above(a, b);
+      };
+      const std::span places(args.output<int64_t>(0) + row.line * k, k);
+      std::iota(places.begin(), places.end(), 0);
+      std::ranges::partial_sort_copy(std::views::iota(0, static_cast<int>(rows.size())), places,
+                                     comes_first);
+    });
+  };
+}
+
+Kernel make_top_k(const KernelSpec& spec, int threads) {
+  if (spec.inputs[0].shape.back() > std::numeric_limits<int>::max()) return {};
+  return is_float(spec.inputs[0].dtype) ? top_k_of<float>(spec, threads)
+                                        : top_k_of<int64_t>(spec, threads);
+}
+
 }  // namespace
 
 std::vector<TunedOp> indexing_ops() {
   return {{"gather", make_gather},
           {"scatter_add", make_scatter_add},
           {"cumsum", make_cumsum},
-          {"argmax", make_argmax}};
+          {"argmax", make_argmax},
+          {"top_k", make_top_k}};
 }
 
 }  // namespace pipefit::cpu

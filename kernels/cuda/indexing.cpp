@@ -1,8 +1,7 @@
-#include "kernels/cuda/device/indexing.h"
-
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cuda/device/indexing.h"
 #include "kernels/cuda/families.h"
 #include "kernels/cuda/layout.h"
 #include "kernels/cuda/reduction.h"
@@ -108,13 +107,30 @@ Kernel make_argmax(const Context& context, const KernelSpec& spec) {
                     spec.attributes.integer("end"));
 }
 
+Kernel make_top_k(const Context& context, const KernelSpec& spec) {
+  const int64_t length = spec.inputs[0].shape.back(), k = spec.attributes.integer("k");
+  const TopK rows = {.storage = storage_of(spec.inputs[0].dtype),
+                     .count = spec.outputs[0].count() / k * std::max(length, k),
+                     .width = divisor_of(std::max(length, k)),
+                     .length = length,
+                     .k = k,
+                     .largest = spec.attributes.flag("largest")};
+  return [=, grid = flat_grid(context, rows.count)](const KernelArgs& args) {
+    TopK p = rows;
+    p.x = args.inputs[0];
+    p.places = args.output<int64_t>(0);
+    launch(context, top_k_by_counting, grid, p);
+  };
+}
+
 }  // namespace
 
 std::vector<CudaOp> indexing_ops() {
   return {{"gather", make_gather},
           {"scatter_add", make_scatter_add},
           {"cumsum", make_cumsum},
-          {"argmax", make_argmax}};
+          {"argmax", make_argmax},
+          {"top_k", make_top_k}};
 }
 
 }  // namespace pipefit::cuda

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <numeric>
+
 #include "kernels/reference/families.h"
 
 namespace pipefit::reference {
@@ -62,10 +65,31 @@ void cumsum(const Operands& o) {
   });
 }
 
+void top_k(const Operands& o) {
+  const Input x = o.input(0);
+  const Output y = o.output(0);
+  const int64_t size = x.shape().back(), k = o.integer("k");
+  const bool largest = o.integer("largest") != 0;
+  std::vector<int64_t> places(std::max(size, k));
+  with_loop_type(o.spec.inputs[0].dtype, [&]<class T>(T) {
+    for (int64_t row = 0; row < y.count / k; ++row) {
+      const auto key = [&](int64_t place) {
+        const T value = x.get<T>(row * size + place);
+        return std::isnan(value) ? std::pair(1, T{}) : std::pair(0, value);
+      };
+      std::iota(places.begin(), places.end(), 0);
+      std::stable_sort(places.begin(), places.begin() + size, [&](int64_t a, int64_t b) {
+        return largest ? key(b) < key(a) : key(a) < key(b);
+      });
+      for (int64_t j = 0; j < k; ++j) y.put(row * k + j, places[j]);
+    }
+  });
+}
+
 }  // namespace
 
 std::vector<Loop> indexing_loops() {
-  return {{"gather", gather}, {"scatter_add", scatter_add}, {"cumsum", cumsum}};
+  return {{"gather", gather}, {"scatter_add", scatter_add}, {"cumsum", cumsum}, {"top_k", top_k}};
 }
 
 }  // namespace pipefit::reference

@@ -1,4 +1,5 @@
 #include "kernels/cuda/device/indexing.h"
+
 #include "kernels/cuda/device/threads.cuh"
 
 namespace pipefit::cuda {
@@ -125,6 +126,18 @@ __device__ void argmax(const Lines& p) {
   });
 }
 
+template <class T>
+__device__ int64_t count_earlier(const TopK& p, const T* row, int64_t own) {
+  const T mine = row[own];
+  const auto exceeds = [](T a, T b) { return a > b || (is_nan(a) && !is_nan(b)); };
+  int64_t earlier = 0;
+  for (int64_t j = 0; j < p.length && earlier < p.k; ++j) {
+    const T high = p.largest ? row[j] : mine, low = p.largest ? mine : row[j];
+    earlier += (j < own ? !exceeds(low, high) : exceeds(high, low)) ? 1 : 0;
+  }
+  return earlier;
+}
+
 }  // namespace
 
 __global__ void gather_elements(Indexing p) {
@@ -159,6 +172,17 @@ __global__ void cumsum_lines(Lines p) {
 
 __global__ void argmax_lines(Lines p) {
   with_number_type(p.storage, [&](auto zero) { argmax<decltype(zero)>(p); });
+}
+
+__global__ void top_k_by_counting(TopK p) {
+  with_number_type(p.storage, [&](auto zero) {
+    for_each_index(flat_share(p.count), [&](int64_t item) {
+      const Division at = divide(item, p.width);
+      const auto* row = static_cast<const decltype(zero)*>(p.x) + at.quotient * p.length;
+      const int64_t own = at.remainder, rank = own < p.length ? count_earlier(p, row, own) : own;
+      if (rank < p.k) p.places[at.quotient * p.k + rank] = own;
+    });
+  });
 }
 
 }  // namespace pipefit::cuda

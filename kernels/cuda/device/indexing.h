@@ -1,6 +1,6 @@
 #pragma once
 
-// Gather, scatter, running sums and argmax, in every type that they allow.
+// Gather, scatter, running sums, argmax and top-k, in every type that they allow.
 
 #include "kernels/cuda/device/map.h"
 
@@ -46,5 +46,20 @@ struct Lines {
 // Row grids of one part.
 __global__ void cumsum_lines(Lines p);
 __global__ void argmax_lines(Lines p);
+
+// Of a dense x [rows, length].
+struct TopK {
+  const void* x;
+  int64_t* places;
+  Storage storage;
+  int64_t count;  // rows * width.
+  Divisor width;  // The larger of these two:
+  int64_t length, k;
+  bool largest;
+};
+
+// A flat grid. Each thread counts the elements that come before its own, and gives up at k. So a
+// row in random order costs about length * k * log(length / k) comparisons, and needs no workspace.
+__global__ void top_k_by_counting(TopK p);
 
 }  // namespace pipefit::cuda

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..sizes import product
+from ..sizes import Size, product
 from ..values import Value
 from .elementwise import power
 from .registry import Call, handles, real
@@ -86,6 +86,32 @@ def _min_along(call: Call, x: Value, dim: int, keepdim: bool = False) -> list[Va
 def _cumsum(call: Call, x: Value, dim: int, **_: Any) -> Value:
     x = call.value(x)
     return x.apply("cumsum", axis=x.axis(dim), reverse=False) if x.rank else x
+
+
+def _ranked(x: Value, count: Size, dim: int, largest: bool) -> list[Value]:
+    """The values and their places."""
+    rows = x.move(dim, -1) if x.rank else x.reshape(1)
+    keys = rows.detach() if x.dtype != torch.bool else rows.cast(torch.int64)
+    places = keys.apply("top_k", k=count, largest=largest)
+    values = x.sketch.apply("gather", rows, places, axis=rows.rank - 1)
+    return [each.move(-1, dim) if x.rank else each.reshape() for each in (values, places)]
+
+
+@handles("topk")
+def _topk(
+    call: Call, x: Value, k: Size, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> list[Value]:
+    return _ranked(x, k, dim, largest)
+
+
+@handles("sort")
+def _sort(call: Call, x: Value, dim: int = -1, descending: bool = False, **_: Any) -> list[Value]:
+    return _ranked(x, x.shape[dim] if x.rank else 1, dim, descending)
+
+
+@handles("argsort")
+def _argsort(call: Call, x: Value, *args: Any, **kwargs: Any) -> Value:
+    return _sort(call, x, *args, **kwargs)[1]
 
 
 def _variance(x: Value, dim: Any, unbiased: Any, keepdim: bool, correction: Any) -> Value:
