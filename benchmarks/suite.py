@@ -26,9 +26,15 @@ def main() -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write JSON and plots there")
     parser.add_argument("--scaling", action="store_true", help="only simulate 8 to 512 GPUs")
     parser.add_argument("--growth", action="store_true", help="only make jobs ten times larger")
+    parser.add_argument("--distillation", action="store_true", help="only distil Fashion-MNIST")
     args = parser.parse_args()
     if min(args.rounds, args.steps) < 1:
         parser.error("--rounds and --steps must be at least 1")
+    if args.distillation:
+        from benchmarks.distillation import distillation_table
+
+        print(distillation_table())
+        return
     if args.scaling or args.growth:
         print(scaling_table() if args.scaling else growth_table())
         return

@@ -26,6 +26,9 @@ struct Job {
   std::map<std::string, SizeRange, std::less<>> ranges;
   DType precision = DType::kFloat32;  // Or a half: see ir/training/precision.h.
 
+  // An evaluation that has random draws is the mean over this many.
+  int evaluation_draws = 1;
+
   SizeRange range(std::string_view name) const {
     const auto found = ranges.find(name);
     if (found != ranges.end()) return found->second;

@@ -1,8 +1,11 @@
 #include "ir/loss.h"
 
+#include <cmath>
+
 #include "ir/error.h"
 #include "ir/flow/fractions.h"
 #include "ir/flow/rules.h"
+#include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/view.h"
 
@@ -69,6 +72,13 @@ std::string mixing_in_accuracy(const Graph& graph, BatchFlow& flow, const Evalua
   return aligned ? "" : blame(graph, evaluation.logits, "does not give each example its logits");
 }
 
+std::string mixing_in_output(const Graph& graph, BatchFlow& flow, ValueId output) {
+  if (flow.of(output).kind == Kind::kMixed) return flow.mixing_in(output);
+  return flow.examples_in(output) == ExampleAxis()
+             ? ""
+             : blame(graph, output, "has no row for each example");
+}
+
 }  // namespace
 
 SplitLoss split_loss(Builder& builder, Tensor loss, const std::vector<Weight>& weights) {
@@ -111,6 +121,11 @@ std::string find_mixing(const Model& model) {
       if (mixing.empty()) mixing = mixing_in_term(model, flow, term);
     }
   }
+  for (const auto* outputs : {&model.outputs, &model.evaluation.outputs}) {
+    for (const ValueId output : *outputs) {
+      if (mixing.empty()) mixing = mixing_in_output(graph, flow, output);
+    }
+  }
   for (const RunningAverage& average : model.averages) {
     if (mixing.empty()) mixing = mixing_in_total(model, flow, average.sum);
   }
@@ -118,6 +133,18 @@ std::string find_mixing(const Model& model) {
     mixing = mixing_in_accuracy(graph, flow, model.evaluation);
   }
   return mixing;
+}
+
+Tensor share_of(Builder& builder, DType dtype, const LossTerm& term, Tensor count) {
+  const Tensor weight = fill(builder, {dtype, {}}, term.weight);
+  if (!count) return weight;
+  Tensor divisor = count + term.offset;
+  if (std::isfinite(term.least)) {
+    const Tensor least = constant_like(count, term.least);
+    divisor = where(less(divisor, least), least, divisor);
+  }
+  const Tensor zero = constant_like(count, 0);
+  return where(equal(divisor, zero), zero, weight / divisor);
 }
 
 }  // namespace pipefit

@@ -21,8 +21,11 @@ struct SplitLoss {
 // weights of classes.
 SplitLoss split_loss(Builder& builder, Tensor loss, const std::vector<Weight>& weights = {});
 
-// What Model::mixing must say of the model's losses, running averages and logits. Empty if all of
-// them add up over any cut of the batch into whole norm groups.
+// What Model::mixing must say of the model's losses, outputs, running averages and logits. Empty if
+// all of them add up over any cut of the batch into whole norm groups.
 std::string find_mixing(const Model& model);
+
+// What the term's sum is multiplied by, given the total of its count if it has one.
+Tensor share_of(Builder& builder, DType dtype, const LossTerm& term, Tensor count);
 
 }  // namespace pipefit

@@ -57,6 +57,7 @@ struct Weight {
   std::vector<std::string> aliases;  // The other names of a tied weight.
   Kind kind = Kind::kParameter;
   int64_t increment = 0;  // For an int64 counter that no node reads: what each step adds.
+  int group = 0;          // The job's: see Optimizer::groups.
 };
 
 // weight * (total of sum) / max(total of count + offset, least), with both totals over the global
@@ -80,12 +81,16 @@ struct RunningAverage {
 
 // The model in evaluation mode. It shares the inputs and weights with training, but no nodes.
 struct Evaluation {
-  std::vector<LossTerm> loss;  // Empty if the model cannot be evaluated.
+  std::vector<LossTerm> loss;
 
   // For the accuracy, if it has one: float [..., classes] and int64 [...]. A target outside the
   // classes does not count.
   ValueId logits = kNone;
   ValueId targets = kNone;
+
+  std::vector<ValueId> outputs;  // As the model's.
+
+  bool exists() const { return !loss.empty() || !outputs.empty(); }
 };
 
 // The forward pass and loss of one micro-batch.
@@ -103,6 +108,10 @@ struct Model {
   // Where the examples of a batch meet, other than in norm groups and the terms of the loss. If it
   // is not empty, a batch cannot be split.
   std::string mixing;
+
+  // In place of `loss`: the results of kernels that the host computes a loss from, between the
+  // forward and the backward tasks. The first axis of each is the batch.
+  std::vector<ValueId> outputs;
 
   int64_t parameter_count() const;
   bool has_norm_groups() const;

@@ -61,6 +61,23 @@ std::array<double, kUpdateSettingCount> update_settings(const Optimizer& optimiz
   return settings;
 }
 
+Optimizer Optimizer::of_group(int group) const {
+  Optimizer own = *this;
+  if (group > 0) own.weight_decay = groups.at(group - 1).weight_decay;
+  return own;
+}
+
+std::vector<double> settings_of_groups(const Optimizer& optimizer, double learning_rate,
+                                       int64_t step) {
+  std::vector<double> all;
+  const auto add = [&](double rate) {
+    std::ranges::copy(update_settings(optimizer, rate, step), std::back_inserter(all));
+  };
+  add(learning_rate);
+  for (const Optimizer::Group& group : optimizer.groups) add(learning_rate * group.rate_factor);
+  return all;
+}
+
 Tensor clip_factor(const Optimizer& optimizer, Tensor squared_norm) {
   const Tensor one = constant_like(squared_norm, 1);
   if (optimizer.clip == 0) return one;

@@ -20,6 +20,17 @@ struct Optimizer {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
+
+  // For the weights whose `group` is 1, 2 and so on. Group 0 has the job's own settings.
+  struct Group {
+    double rate_factor = 1;  // Of the job's learning rate.
+    double weight_decay = 0;
+
+    bool operator==(const Group&) const = default;
+  };
+  std::vector<Group> groups;
+
+  Optimizer of_group(int group) const;
 };
 
 std::string_view name_of(Optimizer::Kind kind);
@@ -38,6 +49,10 @@ bool is_elementwise(const Optimizer& optimizer);
 // The `settings` input of the update ops. Steps count from 1.
 std::array<double, kUpdateSettingCount> update_settings(const Optimizer& optimizer,
                                                         double learning_rate, int64_t step);
+
+// Those of each group, one after another.
+std::vector<double> settings_of_groups(const Optimizer& optimizer, double learning_rate,
+                                       int64_t step);
 
 // What every gradient is multiplied by, from the squared norm of all of them.
 Tensor clip_factor(const Optimizer& optimizer, Tensor squared_norm);

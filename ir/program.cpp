@@ -27,7 +27,13 @@ std::string_view name_of(AllReduce::Half half) {
   return half == AllReduce::Half::kScatter ? "reduce-scatter" : "all-gather";
 }
 
+constexpr std::string_view kGradientPrefix = "<gradient of output ";
+
 }  // namespace
+
+std::string gradient_port(size_t output) { return fmt::format("{}{}>", kGradientPrefix, output); }
+
+bool is_gradient_port(std::string_view name) { return name.starts_with(kGradientPrefix); }
 
 std::string describe(const Program& program, const Instruction& instruction) {
   const auto named = [&](const Operand& operand) {

@@ -3,7 +3,9 @@
 // The contract between the planner and the runtime: all that one device does in a training step
 // or in the evaluation of a batch, with every byte placed.
 
+#include <map>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -172,6 +174,10 @@ inline constexpr const char* kResultsPort = "<results>";       // Out, the same 
 enum ResultIndex { kLossResult, kSquaredNormResult, kResultCount };
 // An evaluation's results are instead the totals of TrainingGraph::tallies.
 
+// In, for each micro-batch: the gradient of one of Model::outputs. It is filled at the pause.
+std::string gradient_port(size_t output);
+bool is_gradient_port(std::string_view name);
+
 // A tensor that the optimizer keeps for a weight. It lies densely from element `offset` of its
 // buffer on. If it is sharded, the offset is into the replicas' buffers laid end to end.
 struct StoredState {
@@ -226,6 +232,13 @@ struct Program {
   std::vector<Port> inputs;
   Port results;
   std::vector<StoredWeight> weights;
+
+  // Those of Model::outputs that this stage makes, by their place, with a copy for each
+  // micro-batch.
+  std::map<size_t, Port> outputs;
+  // If the model has outputs, the ports hold them once this many tasks have ended. No rank needs a
+  // later task of another to get that far.
+  int pause = kNone;
 };
 
 // One line, for messages.

@@ -15,14 +15,14 @@ inline void append_results(const std::vector<LossTerm>& loss, std::vector<ValueI
 
 // The values that a step of training needs.
 inline std::vector<ValueId> training_results(const Model& model) {
-  std::vector<ValueId> results;
+  std::vector<ValueId> results = model.outputs;
   append_results(model.loss, results);
   for (const RunningAverage& average : model.averages) results.push_back(average.sum);
   return results;
 }
 
 inline std::vector<ValueId> evaluation_results(const Model& model) {
-  std::vector<ValueId> results;
+  std::vector<ValueId> results = model.evaluation.outputs;
   append_results(model.evaluation.loss, results);
   for (const ValueId value : {model.evaluation.logits, model.evaluation.targets}) {
     if (value != kNone) results.push_back(value);

@@ -22,6 +22,17 @@ void check_terms(const Graph& graph, const std::vector<LossTerm>& terms) {
   }
 }
 
+void check_outputs(const Graph& graph, const std::vector<ValueId>& outputs) {
+  for (const ValueId id : outputs) {
+    const Value& value = graph.value(id);
+    if (value.producer == kNone || value.layout.storage != id || value.type.shape.empty() ||
+        value.type.shape[0] != Dim::symbol(kBatch)) {
+      reject("an output must be the result of a kernel, with the batch first, but {} is not",
+             graph.describe(id));
+    }
+  }
+}
+
 // A count may read frozen weights, such as those of the classes, since they take no gradient.
 void check_counts(const Model& model) {
   const Graph& graph = model.graph;
@@ -74,13 +85,15 @@ TrainingGraph finish(Draft& draft) {
 }  // namespace
 
 TrainingGraph differentiate(const Model& model, DType precision) {
-  if (model.loss.empty()) reject("the model has no loss");
+  if (model.loss.empty() && model.outputs.empty()) reject("the model has no loss");
+  check_outputs(model.graph, model.outputs);
+  check_outputs(model.graph, model.evaluation.outputs);
   check_terms(model.graph, model.loss);
   check_counts(model);
   check_terms(model.graph, model.evaluation.loss);
   Draft draft(model, precision);
   add_training(draft);
-  if (!model.evaluation.loss.empty()) add_evaluation(draft, Phase::kEvaluation);
+  if (model.evaluation.exists()) add_evaluation(draft, Phase::kEvaluation);
   return finish(draft);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,10 @@ struct TrainingGraph {
   // correct and the counted targets. Scalars of the type of `loss`, where there is one.
   std::vector<ValueId> tallies;
 
+  // See Model::outputs: those of training, then those of evaluation. The gradient of each float
+  // among the first is the input gradient_port(its place).
+  std::vector<ValueId> outputs, evaluation_outputs;
+
   DType precision = DType::kFloat32;  // See ir/training/precision.h.
   std::string mixing;                 // See Model.
   bool uses_norm_groups = false;
@@ -73,6 +78,9 @@ struct TrainingGraph {
   };
   Results results;
 
+  bool is_output(ValueId id) const {
+    return std::ranges::count(outputs, id) + std::ranges::count(evaluation_outputs, id) > 0;
+  }
   bool trains() const { return loss != kNone; }
 
   // If so, the gradients are multiplied by the input kLossScalePort.

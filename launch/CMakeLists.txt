@@ -8,6 +8,7 @@ pipefit_library(launch
     checkpoint/run_folder.cpp
     checkpoint/tensors.cpp
     devices.cpp
+    distilled_files.cpp
     divergence.cpp
     doctor/checks.cpp
     doctor/doctor_command.cpp
@@ -21,6 +22,7 @@ pipefit_library(launch
     model_folder.cpp
     model_saving.cpp
     output.cpp
+    parameters.cpp
     plan_command.cpp
     progress.cpp
     rank_run.cpp
@@ -42,7 +44,7 @@ pipefit_library(launch
 add_subdirectory(session)
 
 # The Python package reads its keywords with this too.
-pipefit_library(flags SOURCES cli/command_line.cpp cli/data_flags.cpp
+pipefit_library(flags SOURCES cli/command_line.cpp cli/data_flags.cpp cli/distillation_flags.cpp
                 USES pipefit_launch CLI11::CLI11)
 
 add_executable(pipefit cli/main.cpp)

@@ -1,5 +1,7 @@
 #include "launch/job_facts.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "ir/text.h"
@@ -58,19 +60,23 @@ JobFacts facts_of(const Request& request, int64_t steps) {
   constexpr std::array kDecays = {"constant", "linear", "cosine"};
   const Job& job = request.job();
   const auto text = [](auto number) { return fmt::format("{}", number); };
-  JobFacts facts{{"the model", request.model.name},
-                 {"--batch", text(job.batch)},
-                 {"--optimizer", std::string(name_of(job.optimizer.kind))},
-                 {"--lr", text(job.learning_rate.peak)},
-                 {"--momentum", text(job.optimizer.momentum)},
-                 {"--weight-decay", text(job.optimizer.weight_decay)},
-                 {"--clip", text(job.optimizer.clip)},
-                 {"--warmup", text(job.learning_rate.warmup_steps)},
-                 {"--lr-schedule", kDecays.at(static_cast<size_t>(job.learning_rate.decay))},
-                 {"--precision", std::string(short_name_of(job.precision))},
-                 {"--freeze", trained_weights(request)},
-                 {"--norm-group", text(job.norm_group)},
-                 {"--seed", text(job.seed)}};
+  JobFacts facts{
+      {"the model", request.model.name},
+      {"--batch", text(job.batch)},
+      {"--optimizer", std::string(name_of(job.optimizer.kind))},
+      {"--lr", text(job.learning_rate.peak)},
+      {"--momentum", text(job.optimizer.momentum)},
+      {"--weight-decay", text(job.optimizer.weight_decay)},
+      {"--clip", text(job.optimizer.clip)},
+      {"--warmup", text(job.learning_rate.warmup_steps)},
+      {"--lr-schedule", kDecays.at(static_cast<size_t>(job.learning_rate.decay))},
+      {"--precision", std::string(short_name_of(job.precision))},
+      {"--freeze", trained_weights(request)},
+      {"--param-group", request.parameter_groups.empty()
+                            ? "none"
+                            : fmt::format("{}", fmt::join(request.parameter_groups, " "))},
+      {"--norm-group", text(job.norm_group)},
+      {"--seed", text(job.seed)}};
   if (!request.is_built_in) facts["the graph"] = graph_of(request.model);
   if (job.learning_rate.decay != LearningRate::Decay::kConstant) facts["--steps"] = text(steps);
   for (const auto& dim : job.dims) facts["--dim " + dim.first] = range_text(job.range(dim.first));

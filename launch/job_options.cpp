@@ -1,8 +1,5 @@
 #include "launch/job_options.h"
 
-#include <fmt/ranges.h>
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <set>
 
@@ -14,7 +11,6 @@ namespace {
 
 constexpr double kAdamWDecay = 0.01;     // PyTorch's default. Its other optimizers have none.
 constexpr double kAdafactorRate = 0.01;  // PyTorch's default. The others have LearningRate's.
-constexpr size_t kMostSuggested = 12;
 
 // `text` is the whole of the flag's value, and `sizes` is N, MIN..MAX or A,B,C.
 SizeRange parse_sizes(const Model& model, const Dimension& dimension, const std::string& text,
@@ -60,45 +56,6 @@ void set_dimension(const Model& model, const std::string& text, Job& job) {
   set_range(job, dimension->name, parse_sizes(model, *dimension, text, sides[1]));
 }
 
-// The weight's names, and those of all modules that it lies in.
-std::vector<std::string> paths_of(const Model& model, const Weight& weight) {
-  std::vector<std::string> names = weight.aliases, paths;
-  names.push_back(model.graph.value(weight.value).name);
-  for (const std::string& name : names) {
-    for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
-      paths.push_back(name.substr(0, dot));
-    }
-    paths.push_back(name);
-  }
-  return paths;
-}
-
-bool matches(const std::string& glob, const std::vector<std::string>& paths) {
-  return std::ranges::any_of(paths, [&](const std::string& path) {
-    return path == glob || fnmatch(glob.c_str(), path.c_str(), 0) == 0;
-  });
-}
-
-std::string advice_on(const std::string& glob, const Model& model) {
-  std::set<std::string> known;
-  for (const Weight& weight : model.weights) {
-    const std::vector<std::string> paths = paths_of(model, weight);
-    if (weight.kind == Weight::Kind::kParameter) {
-      known.insert(paths.begin(), paths.end());
-    } else if (matches(glob, paths)) {
-      return fmt::format("{} is a buffer, which no gradient changes.", paths.back());
-    }
-  }
-  std::vector<std::string> paths(known.begin(), known.end());
-  if (matches("*." + glob, paths)) return fmt::format("Did you mean '*.{}'?", glob);
-  std::string close = suggestion(glob, paths);
-  if (paths.size() <= kMostSuggested || close.ends_with('?')) return close;
-  std::ranges::stable_sort(paths, {},
-                           [](const std::string& path) { return std::ranges::count(path, '.'); });
-  paths.resize(kMostSuggested);
-  return fmt::format("The outermost names are {}, ...", fmt::join(paths, ", "));
-}
-
 }  // namespace
 
 Job complete_job(const JobOptions& options, const Model& model) {
@@ -118,26 +75,6 @@ Job complete_job(const JobOptions& options, const Model& model) {
     reject("--momentum goes with --optimizer sgd, not with {}.", name_of(optimizer.kind));
   }
   return job;
-}
-
-void freeze(Model& model, const std::vector<std::string>& globs) {
-  for (const std::string& text : globs) {
-    const std::string glob = text.ends_with('.') ? text + "*" : text;
-    bool matched = false;
-    for (Weight& weight : model.weights) {
-      if (weight.kind != Weight::Kind::kParameter || !matches(glob, paths_of(model, weight)))
-        continue;
-      weight.trainable = false;
-      matched = true;
-    }
-    if (!matched) {
-      reject("--freeze '{}' matches no parameter of {}. {}", text, model.name,
-             advice_on(glob, model));
-    }
-  }
-  if (!globs.empty() && std::ranges::none_of(model.weights, &Weight::trainable)) {
-    reject("--freeze leaves nothing of {} to train.", model.name);
-  }
 }
 
 }  // namespace pipefit

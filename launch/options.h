@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/job.h"
+#include "models/distillation.h"
 #include "partition/overrides.h"
 #include "runtime/data/options.h"
 #include "runtime/transport/world.h"
@@ -19,9 +20,10 @@ struct JobOptions {
   std::string weights;   // To start from, in place of the model's own.
   Job job{.batch = 16};  // Its dims, peak rate, weight decay and norm group come from those below.
   std::vector<std::string> dims;
-  std::vector<std::string> frozen;  // Patterns.
+  std::vector<std::string> frozen, parameter_groups;  // See parameters.h.
   std::optional<double> learning_rate, weight_decay;
   std::optional<int64_t> norm_group;
+  std::optional<Distillation> distillation;
 
   std::string devices;  // A list, a cluster file or "auto". If empty, the saved plan's, or auto.
   std::optional<int> nodes;

@@ -7,6 +7,7 @@
 #include "launch/job_facts.h"
 #include "launch/job_options.h"
 #include "launch/output.h"
+#include "launch/parameters.h"
 #include "launch/ranks.h"
 #include "launch/text_file.h"
 
@@ -49,6 +50,16 @@ Plan plan_for(const Request& request, const Question& question) {
   return with_saved(request, [&] { return request.saved->replay(subject_of(request), cluster); });
 }
 
+void turn_into_distillation(const JobOptions& options, Request& request) {
+  const Distillation& settings = request.distillation.emplace(options.distillation.value());
+  if (settings.fresh && request.is_built_in && !options.weights.empty())
+    reject("each step draws fresh weights, so --weights needs --init fixed.");
+  Job& job = request.question.job;
+  job.evaluation_draws = settings.fresh ? settings.networks : 1;
+  request.classifier = std::move(request.model);
+  request.model = distillation_of(*request.classifier, settings, job.dims);
+}
+
 }  // namespace
 
 Request read_request(const JobOptions& options, Intent intent, World& processes) {
@@ -58,9 +69,15 @@ Request read_request(const JobOptions& options, Intent intent, World& processes)
   if (processes.rank() == 0) print_note(opened.note);
   Request request = read_request(std::move(opened), options, intent, processes);
   if (intent == Intent::kPlanOnly) return request;
+  if (!request.model.outputs.empty()) {
+    throw AgreedError(
+        fmt::format("'{}' has its loss in Python, so a command can only plan it.", options.model),
+        kBadInput);
+  }
 
-  together(processes,
-           [&] { request.weights = open_weights(request.model, request.origin, options.weights); });
+  together(processes, [&] {
+    request.weights = open_weights(request.own_model(), request.origin, options.weights);
+  });
   if (processes.size() > 1)
     require_same(processes, "its weights", request.weights.source->account());
   if (processes.rank() == 0) print_note(request.weights.note);
@@ -78,6 +95,9 @@ Request read_request(OpenedModel opened, const JobOptions& options, Intent inten
   together(processes, [&] {
     freeze(request.model, options.frozen);
     question.job = complete_job(options, request.model);
+    if (options.distillation) turn_into_distillation(options, request);
+    request.parameter_groups = options.parameter_groups;
+    group_parameters(options.parameter_groups, request.model, question.job);
     request.sizes.emplace(request.model, question.job);
     request.training = (intent == Intent::kEvaluate ? evaluation_only : differentiate)(
         request.model, question.job.precision);

@@ -36,6 +36,13 @@ struct Request {
   bool is_built_in = false;
   OpenedWeights weights;  // Only for a model that is read by its name, and is to run.
 
+  // For a distillation: its settings, and the model that was named, of which `model` is made.
+  std::optional<Distillation> distillation;
+  std::optional<Model> classifier;
+
+  std::vector<std::string> parameter_groups;  // As they were given.
+
+  const Model& own_model() const { return classifier ? *classifier : model; }
   const Job& job() const { return question.job; }
 };
 

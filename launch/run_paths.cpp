@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "ir/error.h"
+#include "launch/distilled_files.h"
 #include "runtime/checkpoint/shelf.h"
 
 namespace pipefit {
@@ -57,7 +58,7 @@ void check_file(std::string_view flag, const std::string& path, const RunOptions
       reject("{} {} would overwrite the saved plan or the cluster file. Put it elsewhere.", flag,
              path);
   }
-  for (const char* name : {kStateFile, kConstantsFile, kGraphFile}) {
+  for (const char* name : {kStateFile, kConstantsFile, kGraphFile, kDistilledFile, kSheetFile}) {
     if (!options.saving.out.empty() && is_within(path, fs::path(options.saving.out) / name))
       reject("{} {} is where --out puts the weights or their graph. Put it elsewhere.", flag, path);
   }

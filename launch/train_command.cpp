@@ -11,14 +11,17 @@ namespace {
 std::unique_ptr<Dataset> open_eval_data(const Run& run) {
   const RunOptions& options = run.options;
   const Model& model = run.request.model;
-  if (options.eval_data.empty()) {
+  // A distillation is tested on the part of its data that is for evaluation.
+  const bool has_own = run.request.distillation && model.evaluation.exists();
+  const std::string& path = options.eval_data.empty() && has_own ? options.data : options.eval_data;
+  if (path.empty()) {
     if (options.eval_every) reject("--eval-every needs --eval-data.");
     return nullptr;
   }
   if (model.evaluation.loss.empty())
     reject("--eval-data: {} has no evaluation graph, so it can only be trained.", model.name);
   try {
-    return open_evaluation_data(options.eval_data, options.data_options, model, run.request.job(),
+    return open_evaluation_data(path, options.data_options, model, run.request.job(),
                                 {run.data->class_names(), options.data == "synthetic"});
   } catch (const InputError& error) {
     reject("--eval-data: {}", error.what());

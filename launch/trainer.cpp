@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "ir/element.h"
 #include "ir/error.h"
@@ -38,9 +39,9 @@ double result(const Executor& executor, int64_t index) {
   return load_element<double>(port.type.dtype, executor.port(port).data(), index);
 }
 
-StepResult step_result(const Executor& executor, Seconds kernel_seconds) {
-  return {result(executor, kLossResult), std::sqrt(result(executor, kSquaredNormResult)),
-          kernel_seconds};
+StepResult step_result(const Executor& executor, double host_loss, Seconds kernel_seconds) {
+  return {result(executor, kLossResult) + host_loss,
+          std::sqrt(result(executor, kSquaredNormResult)), kernel_seconds};
 }
 
 }  // namespace
@@ -171,10 +172,13 @@ void Trainer::check(const Batch& batch, std::string_view what) const {
 
 // Fills the ports, and returns the sizes of the micro-batches.
 std::vector<Bindings> Trainer::load(Executor& executor, int64_t step, double learning_rate,
-                                    const Batch& batch) {
+                                    const Batch& batch, Executor::Portion portion) {
   const std::vector<Share> shares = micro_batches_of(batch.size);
+  std::vector<Bindings> sizes;
+  sizes.reserve(shares.size());
+  for (const Share& share : shares) sizes.push_back(job_.sizes(share.size, batch.dims));
+
   const auto fill = [&](const Port& port) {
-    const Bytes bytes = port.type.bytes(job_.sizes(1, batch.dims));
     for (int index = 0; index < std::ssize(shares); ++index) {
       const std::span<std::byte> out = executor.port(port, index);
       if (port.name == kRandomStateInput) {
@@ -182,24 +186,24 @@ std::vector<Bindings> Trainer::load(Executor& executor, int64_t step, double lea
         std::memcpy(out.data(), &state, sizeof state);
         continue;
       }
+      if (shares[index].size == 0) continue;
+      const Bytes bytes = port.type.bytes(sizes[index]) / shares[index].size;
       for (int64_t i = 0; i < shares[index].size; ++i)
         batch.read(port.name, shares[index].first + i, out.subspan(i * bytes, bytes));
     }
   };
   for (const Port& port : executor.program().inputs) {
+    if (portion == Executor::Portion::kToPause && is_gradient_port(port.name)) continue;
     if (port.name == kSettingsPort) {
       const int64_t update = step - counters_.skipped_steps;
       write_floats(executor, port,
-                   update_settings(job_.optimizer, learning_rate, std::max<int64_t>(update, 1)));
+                   settings_of_groups(job_.optimizer, learning_rate, std::max<int64_t>(update, 1)));
     } else if (port.name == kExamplesPort) {
       write_floats(executor, port, std::array{static_cast<double>(batch.size)});
     } else if (port.name != kLossScalePort) {
       fill(port);
     }
   }
-  std::vector<Bindings> sizes;
-  sizes.reserve(shares.size());
-  for (const Share& share : shares) sizes.push_back(job_.sizes(share.size, batch.dims));
   return sizes;
 }
 
@@ -211,13 +215,16 @@ void Trainer::write_loss_scale(double scale) {
     store_element(port->type.dtype, executor_.port(*port, index).data(), 0, scale);
 }
 
-StepResult Trainer::run_scaled(LossScale& scale, const std::function<Seconds()>& run) {
-  if (!reads(kLossScalePort)) return step_result(executor_, run());
+StepResult Trainer::run_scaled(LossScale& scale, double host_loss, Occasion occasion,
+                               const std::function<Seconds(Executor::Portion)>& run) {
+  using enum Executor::Portion;
+  Executor::Portion portion = std::exchange(paused_, {}) == occasion ? kFromPause : kWhole;
+  if (!reads(kLossScalePort)) return step_result(executor_, host_loss, run(portion));
   LossScale tried = scale;
   for (Seconds seconds = 0;;) {
     write_loss_scale(tried.value());
-    seconds += run();
-    StepResult result = step_result(executor_, seconds);
+    seconds += run(std::exchange(portion, kWhole));
+    StepResult result = step_result(executor_, host_loss, seconds);
     result.loss_scale = tried.value();
     if (result.is_finite()) {
       tried.count_clean_step();
@@ -231,13 +238,40 @@ StepResult Trainer::step(int64_t number, double learning_rate, const Batch& batc
   if (program_.step.empty()) fail("this plan only evaluates, so it cannot take a step");
   check(batch, fmt::format("step {}", number));
   const std::vector<Bindings> sizes = load(executor_, number, learning_rate, batch);
-  const auto may_update = [this] { return step_result(executor_, 0).is_finite(); };
+  const auto may_update = [&] { return step_result(executor_, batch.loss, 0).is_finite(); };
   StepResult result =
-      run_scaled(counters_.loss_scale, [&] { return executor_.run_step(sizes, may_update); });
+      run_scaled(counters_.loss_scale, batch.loss, Occasion::kStep,
+                 [&](auto portion) { return executor_.run_step(sizes, may_update, portion); });
   ++(result.is_finite() ? updates_ : counters_.skipped_steps);
   result.skipped_in_a_row = skipped_in_a_row_ = result.is_finite() ? 0 : skipped_in_a_row_ + 1;
   gradients_ = steps_leave_gradients(program_) ? Gradients::kWhole : Gradients::kPartial;
   return result;
+}
+
+void Trainer::forward(Occasion occasion, int64_t number, const Batch& batch) {
+  constexpr auto kPortion = Executor::Portion::kToPause;
+  if (occasion == Occasion::kEvaluation) {
+    evaluate(batch);
+  } else {
+    check(batch, "the batch");
+    const std::vector<Bindings> sizes = load(executor_, number, 0, batch, kPortion);
+    occasion == Occasion::kStep ? executor_.run_step(sizes, {}, kPortion)
+                                : executor_.run_trial(sizes, kPortion);
+  }
+  gradients_ = Gradients::kGone;
+  paused_ = occasion;
+}
+
+void Trainer::read_output(size_t place, const Batch& batch, std::span<std::byte> rows) const {
+  const Executor& executor =
+      paused_.value() == Occasion::kEvaluation ? evaluator_.value() : executor_;
+  const Port& port = executor.program().outputs.at(place);
+  const Bytes row = std::ssize(rows) / batch.size;
+  const std::vector<Share> shares = micro_batches_of(batch.size);
+  for (int index = 0; index < std::ssize(shares); ++index) {
+    const auto [first, size] = shares[index];
+    std::ranges::copy(executor.port(port, index).first(size * row), rows.begin() + first * row);
+  }
 }
 
 std::string Trainer::diagnose(int64_t number, const Batch& batch) {
@@ -257,7 +291,9 @@ StepResult Trainer::trial(const Batch& batch) {
   check(batch, "the batch");
   const std::vector<Bindings> sizes = load(executor_, 1, 0, batch);
   LossScale scale = counters_.loss_scale;
-  const StepResult result = run_scaled(scale, [&] { return executor_.run_trial(sizes); });
+  const StepResult result = run_scaled(scale, batch.loss, Occasion::kTrial, [&](auto portion) {
+    return executor_.run_trial(sizes, portion);
+  });
   gradients_ = Gradients::kWhole;
   return result;
 }
@@ -265,16 +301,17 @@ StepResult Trainer::trial(const Batch& batch) {
 EvaluationTotals Trainer::evaluate(const Batch& batch) {
   if (!evaluator_) reject("this model has no evaluation graph, so it cannot be evaluated.");
   check(batch, "a batch to evaluate");
-  const std::vector<Bindings> sizes = load(*evaluator_, 0, 0, batch);
   gradients_ = Gradients::kGone;
-  evaluator_->run_step(sizes);
-
+  paused_.reset();
   const int64_t count = evaluator_->program().results.type.shape[0].constant();
-  EvaluationTotals totals{.correct = result(*evaluator_, count - 2),
-                          .counted = result(*evaluator_, count - 1),
-                          .examples = batch.size};
-  for (int64_t i = 0; i < count - 2; i += 2)
-    totals.terms.push_back({result(*evaluator_, i), result(*evaluator_, i + 1)});
+  std::vector<double> means(count);
+  for (int draw = 0; draw < job_.evaluation_draws; ++draw) {
+    evaluator_->run_step(load(*evaluator_, -draw, 0, batch));
+    for (int64_t i = 0; i < count; ++i) means[i] += result(*evaluator_, i) / job_.evaluation_draws;
+  }
+  EvaluationTotals totals{
+      .correct = means[count - 2], .counted = means[count - 1], .examples = batch.size};
+  for (int64_t i = 0; i < count - 2; i += 2) totals.terms.push_back({means[i], means[i + 1]});
   return totals;
 }
 

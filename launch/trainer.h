@@ -18,6 +18,9 @@ struct Batch {
   int64_t size = 0;
   std::function<void(const std::string& input, int64_t example, std::span<std::byte> out)> read;
   Bindings dims;  // Those that it leaves out have their largest size.
+
+  // For a model with outputs: what the host made of them. `read` also gives their gradients.
+  double loss = 0;
 };
 
 // The same on every rank, but for the time.
@@ -76,6 +79,14 @@ class Trainer {
   // is first run again at half the loss scale, for as long as that may help.
   StepResult step(int64_t number, double learning_rate, const Batch& batch);
 
+  // For a model with outputs: the tasks before the pause. If the next call is step(), or trial() if
+  // that is the occasion, it must be for the same batch, and goes on from there.
+  enum class Occasion { kStep, kTrial, kEvaluation };
+  void forward(Occasion occasion, int64_t number, const Batch& batch);
+
+  // After that: puts this rank's rows of an output in their place among the whole batch's.
+  void read_output(size_t place, const Batch& batch, std::span<std::byte> rows) const;
+
   // After such a step: see find_first_non_finite().
   std::string diagnose(int64_t number, const Batch& batch);
 
@@ -121,9 +132,11 @@ class Trainer {
   std::vector<Share> micro_batches_of(int64_t batch) const;
   void check(const Batch& batch, std::string_view what) const;
   std::vector<Bindings> load(Executor& executor, int64_t step, double learning_rate,
-                             const Batch& batch);
+                             const Batch& batch,
+                             Executor::Portion portion = Executor::Portion::kWhole);
   void write_loss_scale(double scale);
-  StepResult run_scaled(LossScale& scale, const std::function<Seconds()>& run);
+  StepResult run_scaled(LossScale& scale, double host_loss, Occasion occasion,
+                        const std::function<Seconds(Executor::Portion)>& run);
 
   Job job_;
   const Program& program_;
@@ -131,6 +144,7 @@ class Trainer {
   int64_t updates_ = 0;  // Since the start.
   int skipped_in_a_row_ = 0;
   bool started_ = false;
+  std::optional<Occasion> paused_;
   Gradients gradients_ = Gradients::kGone;
   Counters counters_;
   double gradient_scale_ = 1;  // What the stored gradients are multiplied by.

@@ -2,6 +2,7 @@
 
 #include "ir/text.h"
 #include "launch/checkpoint/run_folder.h"
+#include "launch/distilled_files.h"
 #include "launch/divergence.h"
 #include "launch/output.h"
 #include "launch/progress.h"
@@ -59,16 +60,12 @@ class TrainingLoop {
       say(fmt::format("Stopped {} Add --resume to go on from {}\n", stop, checkpoint));
       return;
     }
-    const std::string model = folder_ ? folder_->finish(rank_.trainer()) : "";
-    const bool has_loss = done_ >= first_ && latest_.is_finite();
-    say(fmt::format("Trained for {}{}.{}\n", counted(done_, "step"),
-                    has_loss ? fmt::format(", to a loss of {:.4f}", latest_.loss) : "",
-                    folder_ ? " The weights are in " + model : ""));
+    say(conclusion(folder_ ? folder_->finish(rank_.trainer()) : ""));
 
     // The last evaluation comes once the weights are safe.
     if (!run_.evaluation_data) return;
     const std::string result = evaluate();
-    say(result.empty() ? "" : fmt::format("Evaluation: {}.\n", result));
+    say(result.empty() ? "" : fmt::format("{}: {}.\n", evaluated(), result));
   }
 
  private:
@@ -123,6 +120,26 @@ class TrainingLoop {
     for (const std::string& warning : split_text(folder_->warnings(), '\n'))
       text += warning.empty() ? "" : fmt::format("warning: {}\n", warning);
     return text + (folder_->saved_step() ? fmt::format("Resuming after step {}.\n", done_) : "");
+  }
+
+  std::string conclusion(const std::string& model) const {
+    const bool has_loss = done_ >= first_ && latest_.is_finite();
+    const std::string length = counted(done_, "step") +
+                               (has_loss ? fmt::format(", to a loss of {:.4f}", latest_.loss) : "");
+    if (!run_.request.distillation)
+      return fmt::format("Trained for {}.{}\n", length,
+                         folder_ ? " The weights are in " + model : "");
+    return fmt::format(
+        "Distilled for {}. {}\n", length,
+        folder_ ? fmt::format("The images are in {}/{}", options_.saving.out, kDistilledFile)
+                : "Only --out keeps the images.");
+  }
+
+  std::string evaluated() const {
+    if (!run_.request.distillation) return "Evaluation";
+    const int networks = run_.request.job().evaluation_draws;
+    return networks == 1 ? "A network trained on them"
+                         : fmt::format("The mean of {} networks trained on them", networks);
   }
 
   void take_steps() {

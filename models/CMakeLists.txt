@@ -1,4 +1,4 @@
 pipefit_library(models
-  SOURCES builtin.cpp classifier.cpp gpt.cpp layers.cpp lenet.cpp resnet.cpp seq2seq.cpp
-          settings.cpp unet.cpp
+  SOURCES builtin.cpp classifier.cpp distillation.cpp gpt.cpp layers.cpp lenet.cpp replay.cpp
+          resnet.cpp seq2seq.cpp settings.cpp unet.cpp
   USES pipefit_ir)

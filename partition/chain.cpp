@@ -1,6 +1,7 @@
 #include "partition/chain.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "partition/cost.h"
@@ -11,6 +12,12 @@ namespace pipefit {
 namespace {
 
 constexpr int kMostBlocks = 200;
+
+// Recomputation does not reach inside a block. So for the memory of a very long graph to grow as
+// the root of its length, its blocks must too.
+int most_blocks(size_t kernels) {
+  return std::max(kMostBlocks, static_cast<int>(2 * std::sqrt(kernels)));
+}
 
 // The place after a forward kernel.
 struct Cut {
@@ -195,8 +202,8 @@ Chain with_blocks(const TrainingGraph& training, Chain chain) {
 Chain contract(const TrainingGraph& training, const Bindings& sizes, int stages) {
   Chain chain{.rebuilt = find_rebuilt(training, sizes)};
   const std::vector<Cut> every = all_cuts(training, chain.rebuilt, sizes);
-  std::vector<Cut> cuts =
-      thinned(cheap_cuts(every, 1.0 / std::max(8, stages)), std::max(kMostBlocks, 2 * stages));
+  std::vector<Cut> cuts = thinned(cheap_cuts(every, 1.0 / std::max(8, stages)),
+                                  std::max(most_blocks(every.size()), 2 * stages));
   if (std::ssize(cuts) + 1 < stages) cuts = every;
 
   for (const Cut& cut : cuts) chain.cuts.push_back(cut.after);

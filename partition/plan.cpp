@@ -40,6 +40,20 @@ void require_precision(const Cluster& cluster, DType precision) {
   }
 }
 
+void require_schedule(const TrainingGraph& training, ScheduleKind schedule) {
+  if (training.outputs.empty() || schedule == ScheduleKind::kGPipe) return;
+  reject(
+      "a loss in Python needs all forward tasks before any backward one, so --schedule cannot be "
+      "{}. Use gpipe, or leave it out.",
+      traits_of(schedule).name);
+}
+
+Overrides overrides_for(const TrainingGraph& training, Overrides overrides) {
+  if (overrides.schedule) require_schedule(training, *overrides.schedule);
+  if (!training.outputs.empty()) overrides.schedule = ScheduleKind::kGPipe;
+  return overrides;
+}
+
 double flops_of(const TrainingGraph& training, const Bindings& sizes) {
   double flops = 0;
   for (NodeId id = 0; id < training.graph.node_count(); ++id) {
@@ -121,8 +135,8 @@ class Planner {
  public:
   Planner(const TrainingGraph& training, const Job& job, const Cluster& cluster,
           const Overrides& overrides)
-      : overrides_(overrides), plain_(training, 1, job, cluster) {
-    plain_.cut_for(overrides);
+      : overrides_(overrides_for(training, overrides)), plain_(training, 1, job, cluster) {
+    plain_.cut_for(overrides_);
   }
 
   Plan fastest(Care care) {
@@ -172,7 +186,7 @@ class Planner {
     return tiled_ && tiled_->problem().chain.size() >= chunks ? &*tiled_ : nullptr;
   }
 
-  const Overrides& overrides_;
+  Overrides overrides_;
   Variant plain_;
   std::optional<Variant> tiled_;
   bool has_tried_tiles_ = false;
@@ -197,6 +211,7 @@ bool Plan::fits_hosts() const { return std::ranges::all_of(hosts, &HostUse::fits
 
 Plan replay_plan(const TrainingGraph& training, const Job& job, const Cluster& cluster, int tiles,
                  const std::vector<NodeId>& cuts, const Partition& partition) {
+  require_schedule(training, partition.schedule);
   Variant variant(training, tiles, job, cluster);
   variant.cut_at(cuts);
   return verified(variant.completed(lower(variant.problem(), partition)));

@@ -1,6 +1,7 @@
 #include "partition/rebuilt.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <unordered_set>
 
@@ -52,6 +53,8 @@ std::vector<bool> find_rebuilt(const TrainingGraph& training, const Bindings& si
     const Phase phase = training.phases[id];
     if (phase != Phase::kForward && phase != Phase::kEvaluation) continue;
     if (node.op->view || training.adds_to[id] != kNone) continue;
+    if (std::ranges::any_of(node.outputs, std::bind_front(&TrainingGraph::is_output, &training)))
+      continue;
     double cost = 0;
     for (const ValueId input : node.inputs) cost += costs[graph.storage_of(input)];
     if (cost <= limit) cost += cost_of_node(id);

@@ -82,16 +82,16 @@ void Executor::join_kernels(std::span<const Bindings> micro_batches) {
 }
 
 Seconds Executor::run_step(std::span<const Bindings> micro_batches,
-                           const std::function<bool()>& may_update) {
-  return run(micro_batches, Mode::kStep, may_update);
+                           const std::function<bool()>& may_update, Portion portion) {
+  return run(micro_batches, Mode::kStep, portion, may_update);
 }
 
-Seconds Executor::run_trial(std::span<const Bindings> micro_batches) {
-  return run(micro_batches, Mode::kTrial);
+Seconds Executor::run_trial(std::span<const Bindings> micro_batches, Portion portion) {
+  return run(micro_batches, Mode::kTrial, portion);
 }
 
 void Executor::run_inspected(std::span<const Bindings> micro_batches, const Inspector& inspector) {
-  run(micro_batches, Mode::kStep, [] { return false; }, inspector);
+  run(micro_batches, Mode::kStep, Portion::kWhole, [] { return false; }, inspector);
 }
 
 std::string Executor::current_task() const {
@@ -103,7 +103,7 @@ std::string Executor::current_task() const {
   return fmt::format("{}, micro-batch {}", body.name, task.micro_batch + 1);
 }
 
-Seconds Executor::run(std::span<const Bindings> micro_batches, Mode mode,
+Seconds Executor::run(std::span<const Bindings> micro_batches, Mode mode, Portion portion,
                       const std::function<bool()>& may_update, const Inspector& inspector) {
   if (std::ssize(micro_batches) != program_.micro_batches) {
     fail("a step of this plan has {} micro-batches, not {}", program_.micro_batches,
@@ -118,8 +118,10 @@ Seconds Executor::run(std::span<const Bindings> micro_batches, Mode mode,
 
   const Seconds before = device_.kernel_seconds();
   const bool joins = mode == Mode::kStep && device_.joins_kernels();
+  const int first = portion == Portion::kFromPause ? program_.pause : 0;
+  const int64_t end = portion == Portion::kToPause ? program_.pause : std::ssize(program_.step);
   try {
-    for (int number = 0; number < std::ssize(program_.step); ++number) {
+    for (int number = first; number < end; ++number) {
       const Task& task = program_.step[number];
       const Body& body = program_.bodies.at(task.body);
       if (body.updates && mode == Mode::kTrial) break;

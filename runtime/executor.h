@@ -37,14 +37,17 @@ class Executor {
   // After a rehearsal, lets the device join the kernels of a step of these sizes.
   void join_kernels(std::span<const Bindings> micro_batches);
 
+  // Of a step that has a pause (Program::pause). No other call may come between the two parts.
+  enum class Portion { kWhole, kToPause, kFromPause };
+
   // Takes the true sizes of each of the program's micro-batches, and returns the time spent in
   // kernels. Sizes above Program::largest throw InputError before anything runs. If there is a
   // `may_update`, it is asked once the results are in their port, and all ranks must answer alike.
   Seconds run_step(std::span<const Bindings> micro_batches,
-                   const std::function<bool()>& may_update = {});
+                   const std::function<bool()>& may_update = {}, Portion portion = Portion::kWhole);
 
   // The same with dropout off, without the update, and with the bodies that are only_in_trial.
-  Seconds run_trial(std::span<const Bindings> micro_batches);
+  Seconds run_trial(std::span<const Bindings> micro_batches, Portion portion = Portion::kWhole);
 
   // A step without the update, one instruction at a time. The inspector is called before and after
   // each kernel and transfer, with the lanes idle. No rank can wait for ever, since all issue their
@@ -80,7 +83,7 @@ class Executor {
   Executor(const Program& program, Placement placement, Device& device, Transport& transport,
            Device::Memory memory);
 
-  Seconds run(std::span<const Bindings> micro_batches, Mode mode,
+  Seconds run(std::span<const Bindings> micro_batches, Mode mode, Portion portion = Portion::kWhole,
               const std::function<bool()>& may_update = {}, const Inspector& inspector = {});
   void inspect_task(int number, const BoundSizes& sizes, const Bindings& given,
                     const Inspector& inspector);

@@ -62,6 +62,12 @@ class GraphReader {
     return loss;
   }
 
+  std::vector<ValueId> outputs(const Field& graph) {
+    std::vector<ValueId> all;
+    for (const Field& output : graph.items_of("outputs")) all.push_back(value(output));
+    return all;
+  }
+
  private:
   static double finite(const Field& field) {
     if (!std::isfinite(field.real())) field.refuse("it must be finite");
@@ -139,11 +145,13 @@ class GraphReader {
 }  // namespace
 
 void read_training(const Field& graph, Reader& reader) {
-  graph.allow_only({"nodes", "loss", "averages"});
+  graph.allow_only({"nodes", "loss", "outputs", "averages"});
   Model& model = reader.model;
   GraphReader nodes(graph, reader);
   model.loss = nodes.loss(graph["loss"]);
-  if (model.loss.empty()) graph["loss"].refuse("a model needs a loss");
+  model.outputs = nodes.outputs(graph);
+  if (model.loss.empty() == model.outputs.empty())
+    graph["loss"].refuse("a model needs a loss, or else outputs");
 
   std::unordered_set<ValueId> free;
   for (const Weight& weight : model.weights) {
@@ -166,10 +174,13 @@ void read_training(const Field& graph, Reader& reader) {
 }
 
 void read_evaluation(const Field& graph, Reader& reader) {
-  graph.allow_only({"nodes", "loss", "logits", "targets"});
+  graph.allow_only({"nodes", "loss", "outputs", "logits", "targets"});
   Evaluation& evaluation = reader.model.evaluation;
   GraphReader nodes(graph, reader);
   evaluation.loss = nodes.loss(graph["loss"]);
+  evaluation.outputs = nodes.outputs(graph);
+  if (reader.model.outputs.empty() ? !evaluation.outputs.empty() : !evaluation.loss.empty())
+    graph["loss"].refuse("training and evaluation must both have a loss, or both have outputs");
   if (!graph.find("logits") && !graph.find("targets")) return;
   evaluation.logits = nodes.value(graph["logits"]);
   evaluation.targets = nodes.value(graph["targets"]);

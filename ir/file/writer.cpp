@@ -82,7 +82,7 @@ std::string attributes_json(const Attributes& attributes) {
 class GraphWriter {
  public:
   GraphWriter(const Graph& graph, const std::vector<ValueId>& results,
-              const std::vector<LossTerm>& loss)
+              const std::vector<LossTerm>& loss, const std::vector<ValueId>& outputs)
       : graph_(graph), numbers_(graph.value_count()) {
     const std::vector<bool> needed = graph.nodes_needed_for(results);
     Texts nodes;
@@ -91,6 +91,8 @@ class GraphWriter {
     }
     const Texts terms = each(loss, [&](const LossTerm& term) { return term_json(term); });
     object.add("nodes", list_of_lines(nodes, "  ")).add("loss", list_of_lines(terms, "  "));
+    if (!outputs.empty())
+      object.add("outputs", list(each(outputs, [&](ValueId id) { return reference(id); })));
   }
 
   std::string reference(ValueId id) const {
@@ -131,7 +133,7 @@ class GraphWriter {
 };
 
 std::string training_json(const Model& model) {
-  GraphWriter writer(model.graph, training_results(model), model.loss);
+  GraphWriter writer(model.graph, training_results(model), model.loss, model.outputs);
   const Texts averages = each(model.averages, [&](const RunningAverage& average) {
     Object line;
     line.add("weight", writer.reference(average.weight)).add("sum", writer.reference(average.sum));
@@ -142,7 +144,7 @@ std::string training_json(const Model& model) {
 
 std::string evaluation_json(const Model& model) {
   const Evaluation& evaluation = model.evaluation;
-  GraphWriter writer(model.graph, evaluation_results(model), evaluation.loss);
+  GraphWriter writer(model.graph, evaluation_results(model), evaluation.loss, evaluation.outputs);
   if (evaluation.logits != kNone) {
     writer.object.add("logits", writer.reference(evaluation.logits));
     writer.object.add("targets", writer.reference(evaluation.targets));

@@ -1,10 +1,10 @@
 // What a training step adds to the forward pass.
 
 #include <algorithm>
-#include <cmath>
 
 #include "ir/autodiff.h"
 #include "ir/error.h"
+#include "ir/loss.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/program.h"
@@ -29,19 +29,6 @@ Tensors add_counts(Draft& draft) {
   return totals;
 }
 
-// What the term's sum is multiplied by.
-Tensor share_of(Draft& draft, const LossTerm& term, Tensor count) {
-  const Tensor weight = fill(draft.builder, {draft.dtype, {}}, term.weight);
-  if (!count) return weight;
-  Tensor divisor = count + term.offset;
-  if (std::isfinite(term.least)) {
-    const Tensor least = constant_like(count, term.least);
-    divisor = where(less(divisor, least), least, divisor);
-  }
-  const Tensor zero = constant_like(count, 0);
-  return where(equal(divisor, zero), zero, weight / divisor);
-}
-
 std::vector<Seed> add_loss(Draft& draft, const Tensors& counts) {
   draft.training.loss = new_total(draft, "loss", {draft.dtype, {}});
   const Tensor scale = draft.training.scales_loss()
@@ -50,10 +37,18 @@ std::vector<Seed> add_loss(Draft& draft, const Tensors& counts) {
   std::vector<Seed> seeds;
   for (size_t i = 0; i < draft.model.loss.size(); ++i) {
     const Tensor sum = draft.builder.tensor(draft.model.loss[i].sum);
-    const Tensor share = share_of(draft, draft.model.loss[i], counts[i]);
+    const Tensor share = share_of(draft.builder, draft.dtype, draft.model.loss[i], counts[i]);
     contribute(draft, draft.training.loss, cast(sum, draft.dtype) * share, Phase::kInputGradient);
     seeds.push_back({sum, cast(scale ? share * scale : share, sum.dtype())});
   }
+  draft.training.outputs = draft.model.outputs;
+  for (size_t i = 0; i < draft.model.outputs.size(); ++i) {
+    const Tensor output = draft.builder.tensor(draft.model.outputs[i]);
+    if (!is_float(output.dtype())) continue;
+    const Tensor given = draft.builder.source(Role::kInput, gradient_port(i), output.value().type);
+    seeds.push_back({output, scale ? given * cast(scale, given.dtype()) : given});
+  }
+  if (seeds.empty()) reject("none of the model's outputs is a float");
   return seeds;
 }
 
@@ -101,8 +96,8 @@ void add_averages(Draft& draft, NodeId last) {
 }  // namespace
 
 void add_training(Draft& draft) {
-  std::vector<ValueId> sums;
-  sums.reserve(draft.model.loss.size() + draft.model.averages.size());
+  std::vector<ValueId> sums = draft.model.outputs;
+  sums.reserve(sums.size() + draft.model.loss.size() + draft.model.averages.size());
   for (const LossTerm& term : draft.model.loss) sums.push_back(term.sum);
   for (const RunningAverage& average : draft.model.averages) sums.push_back(average.sum);
   const NodeId last = last_needed_for(draft, sums);

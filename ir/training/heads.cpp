@@ -233,6 +233,7 @@ std::vector<bool> nodes_of_model(const TrainingGraph& training) {
 }
 
 std::vector<Head> find_heads(const TrainingGraph& training) {
+  if (!training.outputs.empty()) return {};
   const Graph& graph = training.graph;
   std::vector<Head> heads = Finder(training).heads();
   const std::vector<bool> after = after_ends(graph, heads);

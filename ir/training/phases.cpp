@@ -34,6 +34,7 @@ void assign_phases(Draft& draft, NodeId first_backward) {
     }
   };
   for (const Contribution& part : draft.contributions) phases[part.node] = part.phase;
+  for (const ValueId output : draft.training.outputs) read(output, Phase::kForward, kNone);
   for (NodeId id = graph.node_count(); id-- > 0;) {
     if (phases[id] == Phase::kUnused) continue;
     for (const ValueId input : graph.node(id).inputs)
@@ -50,6 +51,8 @@ void accumulate_in_producers(Draft& draft) {
     if (draft.training.phases[id] == Phase::kUnused || graph.node(id).op->view) continue;
     for (const ValueId input : graph.node(id).inputs) ++readers[graph.storage_of(input)];
   }
+  for (const ValueId output : draft.training.outputs) ++readers[output];
+
   draft.training.adds_to.assign(graph.node_count(), kNone);
   for (const Contribution& contribution : draft.contributions) {
     const Value& part = graph.value(graph.node(contribution.node).inputs[0]);

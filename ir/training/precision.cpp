@@ -108,7 +108,7 @@ class Narrowing {
     for (const ValueId output : node.outputs) {
       const Uses& uses = uses_[output];
       narrow_[output] = graph_.value(output).type.dtype == DType::kFloat32 && !uses.on_host &&
-                        !is_partial_sum(output) &&
+                        !training_.is_output(output) && !is_partial_sum(output) &&
                         ((rounds && rank_of(output) == rank_of(node.outputs[0])) ||
                          (uses.as_factor && !uses.otherwise));
     }

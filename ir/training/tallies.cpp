@@ -41,12 +41,16 @@ void add_evaluation(Draft& draft, Phase phase) {
   std::vector<ValueId> results;
   for (const LossTerm& term : evaluation.loss)
     results.insert(results.end(), {term.sum, term.count == kNone ? term.sum : term.count});
+  const auto first_output = std::ssize(results);
+  results.insert(results.end(), evaluation.outputs.begin(), evaluation.outputs.end());
   const bool has_accuracy = evaluation.logits != kNone && evaluation.targets != kNone;
   if (has_accuracy) results.insert(results.end(), {evaluation.logits, evaluation.targets});
 
   const Builder::Scope scope(draft.builder, {"loss", last_needed_for(draft, results)});
   if (shares_nodes_with_training(draft, results)) compute_again(draft.builder, results);
-  std::vector<ValueId> parts;
+  std::vector<ValueId> parts(results.begin() + first_output,
+                             results.begin() + first_output + std::ssize(evaluation.outputs));
+  draft.training.evaluation_outputs = parts;
   const auto tally = [&](Tensor part) {
     draft.training.tallies.push_back(
         new_total(draft, "total of the evaluation", {draft.dtype, {}}));

@@ -7,6 +7,7 @@
 
 #include "ir/text.h"
 #include "launch/checkpoint/tensors.h"
+#include "launch/distilled_files.h"
 #include "launch/ranks.h"
 #include "launch/text_file.h"
 #include "runtime/transport/gather.h"
@@ -199,6 +200,7 @@ std::string RunFolder::finish(Trainer* trainer) {
   });
   together(world_, [&] {
     if (model_) model_->publish();
+    if (model_ && request_.distillation) write_distilled_files(options_.out, request_);
   });
   return path;
 }

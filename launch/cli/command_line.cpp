@@ -1,11 +1,11 @@
 #include "launch/cli/command_line.h"
 
 #include <CLI/CLI.hpp>
-
 #include <limits>
 
 #include "ir/text.h"
 #include "launch/cli/data_flags.h"
+#include "launch/cli/distillation_flags.h"
 #include "launch/cli/flags.h"
 #include "partition/device_list.h"
 
@@ -65,6 +65,9 @@ void add_training_flags(CLI::App& app, JobOptions& options) {
       "How it falls after the warm-up (constant)");
   flags.repeated("--freeze", "GLOB", options.frozen,
                  "Do not train the parameters or modules that match, such as 'model.encoder'");
+  flags.repeated(
+      "--param-group", "GLOB:SETTINGS", options.parameter_groups,
+      "Their own rate or decay: 'backbone:lr=1e-5', or '@1d:weight-decay=0' for biases and norms");
 }
 
 void add_device_flags(CLI::App& app, JobOptions& options) {
@@ -236,6 +239,7 @@ void add_commands(CLI::App& app, CommandLine& line) {
   CLI::App& plan = add_command(
       app, line, Command::kPlan, "plan", "Show how a model fits the devices, or why it does not",
       "pipefit plan gpt:layers=24,width=1024,heads=16 --devices 8xK80 --batch 32");
+  add_distillation_flags(plan, line.job);
   add_json_flag(plan, line);
   add_report_flag(plan, line.job);
 
@@ -246,6 +250,17 @@ void add_commands(CLI::App& app, CommandLine& line) {
   add_trace_flags(train, line.run);
   add_saving_flags(train, line.run.saving);
   add_data_flags(train, line.run.data_options);
+
+  CLI::App& distill = add_command(
+      app, line, Command::kTrain, "distill", "Learn a few images that train a classifier well",
+      "pipefit distill lenet --data fashion-mnist --inner-steps 10 --inner-epochs 3 "
+      "--images-per-class 1 --steps 1000 --out run");
+  add_distillation_flags(distill, line.job);
+  distill.get_option("--inner-steps")->required();
+  add_run_flags(distill, line.run);
+  add_trace_flags(distill, line.run);
+  add_saving_flags(distill, line.run.saving);
+  add_data_flags(distill, line.run.data_options);
 
   CLI::App& eval =
       add_command(app, line, Command::kEval, "eval", "Measure a model's loss and accuracy on data",
@@ -320,7 +335,10 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
   }
   reject_leftovers(app);
   if (app.get_subcommands().empty())
-    reject("give a command: plan, train, eval, bench, simulate or doctor. See `pipefit --help`.");
+    reject(
+        "give a command: plan, train, distill, eval, bench, simulate or doctor. See `pipefit "
+        "--help`.");
+  complete_distillation(*app.get_subcommands().front(), line.job);
   line.name = app.get_subcommands().front()->get_name();
   return line;
 }
@@ -332,6 +350,7 @@ JobOptions parse_job_flags(const std::vector<std::string>& words, SavingOptions*
   app.allow_extras()->set_help_flag();
   add_job_flags(app, options);
   add_training_flags(app, options);
+  add_distillation_flags(app, options);
   add_device_flags(app, options);
   add_calibration_flags(app, options);
   add_plan_flag(app, options);
@@ -348,6 +367,7 @@ JobOptions parse_job_flags(const std::vector<std::string>& words, SavingOptions*
     const std::string word = split_text(leftovers.front(), '=').front();
     reject("there is no setting {}. {}", word, suggestion(word, flags_of(app)));
   }
+  complete_distillation(app, options);
   return options;
 }
 
@@ -364,7 +384,8 @@ std::string with_keywords(std::string_view message) {
         std::min(message.find_first_not_of("abcdefghijklmnopqrstuvwxyz-", at), message.size());
     std::string keyword(message.substr(at + 2, end - at - 2));
     std::ranges::replace(keyword, '-', '_');
-    result += fmt::format("`{}`", keyword == "dim" ? "dims" : keyword);
+    result +=
+        fmt::format("`{}`", keyword == "dim" || keyword == "param_group" ? keyword + "s" : keyword);
     at = end;
   }
   return result;

@@ -138,7 +138,7 @@ Session::Session(OpenedModel opened, const SessionOptions& options,
   OpenedWeights& weights = request_.weights;
   together(world, [&] {
     rules_.emplace(model(), job(), Wording::kPython);
-    weights = open_others(model(), request_.origin, options);
+    weights = open_others(request_.own_model(), request_.origin, options);
     check_run_paths({.saving = saving_}, request_);
   });
   note_ += weights.note;
@@ -182,7 +182,62 @@ Call Session::call_with(const HostTensors& tensors, Batch& batch) const {
   return call;
 }
 
-StepResult Session::step(const HostTensors& tensors, double peak_rate) {
+// The watchdog can then say where in the step a rank is.
+std::vector<double> Session::in_step(const std::function<std::vector<double>(Trainer&)>& work) {
+  const int64_t number = steps_taken_ + 1;
+  return team_->on_trainers([&](Trainer& trainer) {
+    std::optional<RankActivity::Scope> scope;
+    if (processes_->size() > 1)
+      scope.emplace(processes_->world().activity(), [&] { return trainer.doing_in_step(number); });
+    return work(trainer);
+  });
+}
+
+void Session::forward(Trainer::Occasion occasion, const HostTensors& tensors,
+                      const MakeRoom& make_room) {
+  Batch batch;
+  Call call = call_with(tensors, batch);
+  call.facts.push_back(
+      std::array{"a step", "a check", "an evaluation"}.at(static_cast<size_t>(occasion)));
+  const Turn turn = take_turn("the forward pass", call);
+  has_gradients_ = false;
+  in_step([&](Trainer& trainer) {
+    trainer.forward(occasion, steps_taken_ + 1, batch);
+    return std::vector<double>();
+  });
+  const std::vector<ValueId>& outputs =
+      occasion == Trainer::Occasion::kEvaluation ? model().evaluation.outputs : model().outputs;
+  for (size_t place = 0; place < outputs.size(); ++place) {
+    const TensorType& type = model().graph.value(outputs[place]).type;
+    const Extents shape = pipefit::evaluate(type.shape, job().sizes(batch.size, batch.dims));
+    team_->read_output(occasion, place, batch, make_room(type.dtype, shape));
+  }
+}
+
+void Session::add_loss(HostLoss& given, Batch& batch) {
+  if (model().outputs.empty()) return;
+  team_->agree_on(std::as_writable_bytes(std::span(&given.loss, 1)));
+  std::map<std::string, std::span<std::byte>> gradients;
+  for (size_t place = 0; place < model().outputs.size(); ++place) {
+    const TensorType& type = model().graph.value(model().outputs[place]).type;
+    if (!is_float(type.dtype)) continue;
+    const std::span<std::byte> rows = gradients[gradient_port(place)] = given.gradients[place];
+    if (std::ssize(rows) != type.bytes(job().sizes(batch.size, batch.dims)))
+      fail("output {} has no gradient of its size", place);
+    team_->agree_on(rows);
+  }
+  batch.loss = given.loss;
+  batch.read = [gradients, others = std::move(batch.read)](
+                   const std::string& input, int64_t example, std::span<std::byte> out) {
+    if (const auto found = gradients.find(input); found != gradients.end()) {
+      std::ranges::copy(found->second.subspan(example * out.size(), out.size()), out.begin());
+    } else {
+      others(input, example, out);
+    }
+  };
+}
+
+StepResult Session::step(const HostTensors& tensors, double peak_rate, HostLoss given) {
   Batch batch;
   Call call = call_with(tensors, batch);
   LearningRate rate = job().learning_rate;
@@ -192,10 +247,8 @@ StepResult Session::step(const HostTensors& tensors, double peak_rate) {
                                    static_cast<int>(rate.decay), total_steps_));
   const Turn turn = take_turn("step()", call);
   const int64_t number = steps_taken_ + 1;
-  const StepResult result = step_of(team_->on_trainers([&](Trainer& trainer) {
-    std::optional<RankActivity::Scope> scope;
-    if (processes_->size() > 1)
-      scope.emplace(processes_->world().activity(), [&] { return trainer.doing_in_step(number); });
+  add_loss(given, batch);
+  const StepResult result = step_of(in_step([&](Trainer& trainer) {
     return numbers_of(trainer.step(number, rate.at(number, total_steps_), batch));
   }));
   steps_taken_ = number;
@@ -239,15 +292,22 @@ std::string Session::finish(double peak_rate) {
       [](Team::Member& member) { return member.folder.value().finish(member.trainer_or_null()); });
 }
 
+double Session::agreed(double loss) {
+  const Turn turn = take_turn("evaluate()", {});
+  team_->agree_on(std::as_writable_bytes(std::span(&loss, 1)));
+  return loss;
+}
+
 int Session::first_signal(int mine) {
   const Turn turn = take_turn("step()", {});
   const std::string said = first_said(processes_->world(), mine == 0 ? "" : std::to_string(mine));
   return parse_number<int>(said).value_or(0);
 }
 
-StepResult Session::trial(const HostTensors& tensors) {
+StepResult Session::trial(const HostTensors& tensors, HostLoss given) {
   Batch batch;
   const Turn turn = take_turn("check()", call_with(tensors, batch));
+  add_loss(given, batch);
   const StepResult result = step_of(
       team_->on_trainers([&](Trainer& trainer) { return numbers_of(trainer.trial(batch)); }));
   has_gradients_ = true;

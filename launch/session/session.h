@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <set>
 
 #include "ir/sizes.h"
@@ -26,6 +27,13 @@ struct SessionOptions {
   std::set<std::string> given;  // Weights that the caller will write before the first step.
 };
 
+// What the caller has made of a model's outputs. Rank 0's replaces that of other processes, since
+// their hosts may round or draw differently.
+struct HostLoss {
+  double loss = 0;
+  std::map<size_t, std::span<std::byte>> gradients;  // Of each float output, by its place.
+};
+
 // A job that a program drives call by call. Its ranks are threads of this process, or under a
 // launcher one process each. Those all make the same calls and all get the same results.
 //
@@ -39,6 +47,7 @@ class Session {
   ~Session() { close(); }
 
   const Model& model() const { return request_.model; }
+  const Model& own_model() const { return request_.own_model(); }
   const Job& job() const { return request_.job(); }
   const PrintedPlan& plan() const { return plan_; }
   const std::string& note() const { return note_; }  // For the user, or empty.
@@ -50,8 +59,13 @@ class Session {
 
   // The job's warm-up and schedule scale `peak_rate`. It saves a checkpoint if one is due. If too
   // many steps in a row are not finite it throws, and can still go on.
-  StepResult step(const HostTensors& tensors, double peak_rate);
-  StepResult trial(const HostTensors& tensors);
+  StepResult step(const HostTensors& tensors, double peak_rate, HostLoss given = {});
+  StepResult trial(const HostTensors& tensors, HostLoss given = {});
+
+  // For a model with outputs, before one of those two or in place of an evaluation. `make_room`
+  // gives the memory for each output in turn.
+  using MakeRoom = std::function<std::span<std::byte>(DType, const Extents&)>;
+  void forward(Trainer::Occasion occasion, const HostTensors& tensors, const MakeRoom& make_room);
 
   // Takes any number of examples, in parts of the job's batch. `between` is called before each
   // part, and may throw or use the session.
@@ -72,6 +86,8 @@ class Session {
   std::string save(double peak_rate);
   std::string finish(double peak_rate);
 
+  double agreed(double loss);  // Rank 0's.
+
   // The first number other than 0 that a process passes, or else 0.
   int first_signal(int mine);
 
@@ -86,6 +102,8 @@ class Session {
 
   Turn take_turn(std::string_view name, Call call);
   Call call_with(const HostTensors& tensors, Batch& batch) const;
+  void add_loss(HostLoss& given, Batch& batch);
+  std::vector<double> in_step(const std::function<std::vector<double>(Trainer&)>& work);
   JobFacts job_facts(double peak_rate) const;
   std::string save_in_turn(double peak_rate);
   std::string fault_in_size(const std::string& name, Bytes size) const;

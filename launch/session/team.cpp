@@ -23,6 +23,13 @@ std::string broadcast(World& world, Rank root, std::span<const std::byte> bytes)
   return std::move(world.all_gather(message)[root]);
 }
 
+void spread(World& world, Rank root, std::span<std::byte> bytes) {
+  for (Bytes offset = 0; offset < std::ssize(bytes); offset += kMessageBytes) {
+    const auto piece = bytes.subspan(offset, std::min(kMessageBytes, std::ssize(bytes) - offset));
+    std::memcpy(piece.data(), broadcast(world, root, piece).data(), piece.size());
+  }
+}
+
 }  // namespace
 
 Team::Team(const Request& request, std::shared_ptr<Processes> processes)
@@ -171,6 +178,31 @@ void Team::write_weight(const std::string& name, std::span<const std::byte> byte
   });
 }
 
+void Team::read_output(Trainer::Occasion occasion, size_t place, const Batch& batch,
+                       std::span<std::byte> rows) {
+  const Plan& plan = report().plan;
+  const auto& programs =
+      occasion == Trainer::Occasion::kEvaluation ? plan.evaluations : plan.programs;
+  const Program& maker = *std::ranges::find_if(
+      programs, [&](const Program& program) { return program.outputs.contains(place); });
+  const std::vector<Rank>& ranks = plan.partition.stages[maker.stage].ranks;
+  const Bytes row = std::ssize(rows) / batch.size;
+  run([&](Member& member) {
+    World& world = *member.world;
+    if (std::ranges::count(ranks, world.rank()) > 0)
+      member.trainer->read_output(place, batch, rows);
+    for (int replica = 0; thread_worlds_.empty() && replica < maker.replicas; ++replica) {
+      const Share share =
+          Share{0, batch.size}.part(replica, maker.replicas, report().job.norm_group);
+      spread(world, ranks[replica], rows.subspan(share.first * row, share.size * row));
+    }
+  });
+}
+
+void Team::agree_on(std::span<std::byte> bytes) {
+  if (thread_worlds_.empty()) run([&](Member& member) { spread(*member.world, 0, bytes); });
+}
+
 bool Team::read(const std::string& name, Part part, std::span<std::byte> out) {
   const std::vector<Holder>& holders = holders_[name];
   const auto holder = std::ranges::find_if(holders, [&](const Holder& candidate) {
@@ -180,12 +212,8 @@ bool Team::read(const std::string& name, Part part, std::span<std::byte> out) {
   const auto reader = part == Part::kValues ? &Trainer::read_weight : &Trainer::read_gradient;
   run([&](Member& member) {
     World& world = *member.world;
-    for (Bytes offset = 0; offset < std::ssize(out); offset += kMessageBytes) {
-      const auto piece = out.subspan(offset, std::min(kMessageBytes, std::ssize(out) - offset));
-      if (world.rank() == holder->rank) (*member.trainer.*reader)(*holder->weight, offset, piece);
-      if (!thread_worlds_.empty()) continue;
-      std::memcpy(piece.data(), broadcast(world, holder->rank, piece).data(), piece.size());
-    }
+    if (world.rank() == holder->rank) (*member.trainer.*reader)(*holder->weight, 0, out);
+    if (thread_worlds_.empty()) spread(world, holder->rank, out);
   });
   return true;
 }

@@ -47,6 +47,13 @@ class Team {
   // Rank 0's bytes go to every rank that holds the weight.
   void write_weight(const std::string& name, std::span<const std::byte> bytes, Bytes size);
 
+  // After Trainer::forward(), every process gets the whole batch's rows of an output.
+  void read_output(Trainer::Occasion occasion, size_t place, const Batch& batch,
+                   std::span<std::byte> rows);
+
+  // Every process gets rank 0's bytes.
+  void agree_on(std::span<std::byte> bytes);
+
   // Every process gets the bytes. False if there is no such thing on any rank.
   enum class Part { kValues, kGradient };
   bool read(const std::string& name, Part part, std::span<std::byte> out);

@@ -139,7 +139,10 @@ class BucketWriter {
 Bucket bucket_of_one(const Problem& problem, const Partition& partition, size_t weight,
                      const std::vector<int>& blocks) {
   const Drive& drive = problem.training.drives[weight];
-  Bucket bucket{.weights = {weight}, .kind = drive.kind, .momentum = drive.momentum};
+  Bucket bucket{.weights = {weight},
+                .kind = drive.kind,
+                .momentum = drive.momentum,
+                .group = problem.training.weights[weight].group};
   for (const int block : blocks) {
     const StageId stage = partition.stage_of(block);
     if (const auto place = std::ranges::lower_bound(bucket.stages, stage);
@@ -177,12 +180,13 @@ std::vector<Bucket> make_buckets(const Problem& problem, const Partition& partit
     }
   }
   std::ranges::stable_sort(alone, std::greater(), [](const Entry& entry) {
-    return std::tuple(-static_cast<int>(entry.residence), entry.bucket.kind, entry.first_block);
+    return std::tuple(-static_cast<int>(entry.residence), entry.bucket.kind, entry.bucket.group,
+                      entry.first_block);
   });
 
   const auto sort_of = [&](const Entry& entry) {
     const Bucket& bucket = entry.bucket;
-    return std::tuple(bucket.stages[0], entry.residence, bucket.kind, bucket.momentum,
+    return std::tuple(bucket.stages[0], entry.residence, bucket.kind, bucket.momentum, bucket.group,
                       value_of(problem, bucket.weights[0]).type.dtype);
   };
   std::vector<Bucket> buckets;

@@ -17,6 +17,7 @@ struct Bucket {
   std::vector<StageId> stages;  // Those that hold a copy, ascending.
   Drive::Kind kind = Drive::Kind::kNothing;
   double momentum = 0;
+  int group = 0;  // Of the optimizer.
   // If one of the stages has the totals on its host: the most that one all-reduce may take.
   Bytes slice = 0;
 };

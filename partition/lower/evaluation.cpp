@@ -51,6 +51,7 @@ LoweredStage lower_evaluation(const Pipeline& pipeline, const Program& holder) {
     Body forward{.name = passes.empty() ? "evaluate" : "evaluate, second chunk"};
     endpoints.open(forward, own, chunk, kForwardPass);
     streams.run(own, forward, pipeline.passes[chunk][kForwardPass]);
+    report_outputs(pipeline, training.evaluation_outputs, chunk, own, draft, forward);
     endpoints.close(forward, own, chunk, kForwardPass);
     passes[chunk] = {draft.add_body(std::move(forward)), kNone, kNone};
   }

@@ -28,7 +28,7 @@ Compiled compile(Pipeline& pipeline, std::span<const StageDevice> devices,
   compiled.timing = predict_timing(pipeline, compiled.stages, devices);
   for (StageId id = 0; id < std::ssize(devices); ++id) {
     LoweredStage& stage = compiled.stages[id];
-    complete_step(stage, compiled.timing.order);
+    complete_step(stage, compiled.timing.order, !pipeline.problem.training.outputs.empty());
     compiled.occupations.push_back(place_buffers(stage, pipeline.schedule));
   }
   return compiled;

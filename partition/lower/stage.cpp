@@ -1,5 +1,7 @@
 #include "partition/lower/stage.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <optional>
 #include <ranges>
@@ -109,6 +111,8 @@ class StageWriter {
       if (pass == kBackwardPass && cleared_)
         body.instructions.push_back({Lane::kCompute, Wait{*cleared_}});
       streams_.run(emitter, body, pipeline_.passes[chunk][pass]);
+      if (pass == kForwardPass)
+        report_outputs(pipeline_, training_.outputs, chunk, emitter, draft_, body);
       announce_gradients(body, pass == kForwardPass && !is_later);
       endpoints.close(body, emitter, chunk, pass);
       bodies[pass] = draft_.add_body(std::move(body));
@@ -177,13 +181,33 @@ Draft empty_draft(const Pipeline& pipeline, StageId stage) {
   return draft;
 }
 
+void report_outputs(const Pipeline& pipeline, std::span<const ValueId> outputs, int chunk,
+                    Emitter& emitter, Draft& draft, Body& body) {
+  for (size_t place = 0; place < outputs.size(); ++place) {
+    const int block = pipeline.problem.chain.usage[outputs[place]].producer;
+    if (!pipeline.partition.blocks_of(chunk).contains(block)) continue;
+    const Operand output = emitter.read(body, outputs[place]);
+    const Buffer buffer{.name = fmt::format("<output {}>", place),
+                        .space = Space::kPinned,
+                        .copies = draft.program.micro_batches};
+    const Port& port = draft.program.outputs[place] = {buffer.name, output.type,
+                                                       draft.add_buffer(buffer, output.type)};
+    body.instructions.push_back(
+        {Lane::kCompute, Copy{output, dense_operand(port.buffer, port.type)}});
+  }
+}
+
 LoweredStage lower_stage(const Pipeline& pipeline, StageId stage, Bytes spare) {
   return StageWriter(pipeline, stage, spare).write();
 }
 
-void complete_step(LoweredStage& stage, std::span<const Span> order) {
+void complete_step(LoweredStage& stage, std::vector<Span> order, bool pauses) {
   Program& program = stage.draft.program;
+  const auto is_forward = [](const Span& span) { return span.task.pass == kForwardPass; };
+  if (pauses) std::ranges::stable_partition(order, is_forward);
   for (const Span& span : order) {
+    if (pauses && program.pause == kNone && !is_forward(span))
+      program.pause = std::ssize(program.step);
     if (span.is_transfer && stage.transfers.contains(span.owner)) {
       program.step.push_back({stage.transfers[span.owner], span.task.micro_batch});
     } else if (!span.is_transfer && span.owner == program.stage) {

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "partition/lower/buckets.h"
+#include "partition/lower/emitter.h"
 #include "partition/lower/routes.h"
 
 namespace pipefit {
@@ -31,10 +32,15 @@ struct LoweredStage {
 // A stage's sizes and its workspace.
 Draft empty_draft(const Pipeline& pipeline, StageId stage);
 
+// Ends a chunk's forward pass with the copies of those outputs that it makes, to their ports.
+void report_outputs(const Pipeline& pipeline, std::span<const ValueId> outputs, int chunk,
+                    Emitter& emitter, Draft& draft, Body& body);
+
 // For a graph that trains nothing, the program only holds the weights.
 LoweredStage lower_stage(const Pipeline& pipeline, StageId stage, Bytes spare = 0);
 
 // Appends the stage's share of the one order of all tasks and transfers, then its closing tasks.
-void complete_step(LoweredStage& stage, std::span<const Span> order);
+// In a step that `pauses`, all that is forward comes first, which the schedule must allow.
+void complete_step(LoweredStage& stage, std::vector<Span> order, bool pauses);
 
 }  // namespace pipefit

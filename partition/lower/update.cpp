@@ -127,15 +127,19 @@ class UpdateWriter {
   }
 
   void update(Tensor factor) {
-    const Tensor settings =
-        builder_.source(Role::kInput, kSettingsPort, {factor.dtype(), {kUpdateSettingCount}});
+    const Tensor settings = builder_.source(
+        Role::kInput, kSettingsPort,
+        {factor.dtype(), {kUpdateSettingCount * (1 + std::ssize(optimizer_.groups))}});
     const Tensor examples = builder_.source(Role::kInput, kExamplesPort, {factor.dtype(), {}});
     for (const BucketBuffers& bucket : buckets_) {
       const DType dtype = bucket.weights.type.dtype;
       if (is_trained(bucket)) {
-        const UpdateInputs shared{.settings = cast(settings, dtype),
-                                  .clip_factor = cast(factor, dtype)};
-        for (const UpdateUnit& unit : bucket.units) update(unit, shared);
+        const int group = bucket.plan->group;
+        const Tensor own =
+            slice(settings, 0, int64_t{kUpdateSettingCount} * group, kUpdateSettingCount);
+        const UpdateInputs shared{.settings = cast(own, dtype), .clip_factor = cast(factor, dtype)};
+        for (const UpdateUnit& unit : bucket.units)
+          update(unit, shared, optimizer_.of_group(group));
         continue;
       }
       const Tensor old = existing(bucket.weights);
@@ -147,11 +151,11 @@ class UpdateWriter {
     relay_.finish();
   }
 
-  void update(const UpdateUnit& unit, UpdateInputs inputs) {
+  void update(const UpdateUnit& unit, UpdateInputs inputs, const Optimizer& optimizer) {
     inputs.weight = existing(unit.weight);
     inputs.gradient = existing(unit.gradient);
     for (const Operand& state : unit.state) inputs.state.push_back(existing(state));
-    const Tensors updated = apply_update(optimizer_, inputs);
+    const Tensors updated = apply_update(optimizer, inputs);
     emitter_.direct(updated[0].id(), unit.weight);
     for (size_t i = 0; i < unit.state.size(); ++i)
       emitter_.direct(updated[1 + i].id(), unit.state[i]);

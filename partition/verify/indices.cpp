@@ -82,6 +82,8 @@ void check_instruction(const Program& program, int stage_count, const Instructio
 }
 
 void check_tasks(const Program& program) {
+  if (program.pause != kNone)
+    check_index("the pause", "task", program.pause, std::ssize(program.step));
   for (size_t index = 0; index < program.step.size(); ++index) {
     const Task& task = program.step[index];
     const std::string place = fmt::format("stage {}, task {}", program.stage, index);
@@ -100,6 +102,7 @@ void check_named_buffers(const Program& program) {
   if (program.workspace != kNone) check(program.workspace, "the kernels'", "workspace");
   if (program.host_workspace != kNone) check(program.host_workspace, "the host's", "workspace");
   for (const Port& port : program.inputs) check(port.buffer, "port", port.name);
+  for (const auto& [place, port] : program.outputs) check(port.buffer, "port", port.name);
   if (!program.step.empty()) check(program.results.buffer, "port", kResultsPort);
   for (const StoredWeight& weight : program.weights) {
     check(weight.data.buffer, "weight", weight.name);

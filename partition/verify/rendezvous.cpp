@@ -46,11 +46,11 @@ struct Queue {
 
 using Lanes = std::array<Queue, kLaneCount>;
 
-Lanes queue_up(const Program& program, Pass pass) {
+Lanes queue_up(const Program& program, Pass pass, int tasks) {
   Lanes lanes;
   std::array<Progress, kLaneCount> known{};
   std::vector<Progress> records(program.event_count);
-  unroll(program, pass, [&](const Site& site) {
+  unroll(program, pass, 0, tasks, [&](const Site& site) {
     const auto& action = site.instruction().action;
     const int lane = static_cast<int>(site.instruction().lane);
     if (const auto* record = std::get_if<Record>(&action)) {
@@ -148,9 +148,15 @@ bool pass_stop(std::vector<Lanes>& stages, Queue& queue) {
   return true;
 }
 
-void check_pass(std::span<const Program> stages, Pass pass) {
+enum class Until { kEnd, kPause };
+
+void check_pass(std::span<const Program> stages, Pass pass, Until until = Until::kEnd) {
   std::vector<Lanes> queues;
-  for (const Program& program : stages) queues.push_back(queue_up(program, pass));
+  for (const Program& program : stages) {
+    const int tasks =
+        until == Until::kPause ? program.pause : static_cast<int>(program.step.size());
+    queues.push_back(queue_up(program, pass, tasks));
+  }
 
   for (bool moved = true; moved;) {
     moved = false;
@@ -174,6 +180,8 @@ void check_pass(std::span<const Program> stages, Pass pass) {
 
 void check_rendezvous(std::span<const Program> stages) {
   check_pass(stages, Pass::kStep);
+  if (std::ranges::any_of(stages, [](const Program& program) { return program.pause != kNone; }))
+    check_pass(stages, Pass::kStep, Until::kPause);
   if (std::ranges::any_of(stages, has_own_trial)) check_pass(stages, Pass::kTrial);
 }
 

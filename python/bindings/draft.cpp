@@ -206,6 +206,10 @@ void bind_declarations(nb::class_<Draft>& draft) {
            [](Draft& d, ValueId loss, const std::vector<ValueId>& untrained) {
              d.model->evaluation.loss = d.terms_of(loss, untrained);
            })
+      .def("declare_outputs",
+           [](Draft& d, std::vector<ValueId> outputs, bool training) {
+             (training ? d.model->outputs : d.model->evaluation.outputs) = std::move(outputs);
+           })
       .def("declare_logits",
            [](Draft& d, ValueId logits, ValueId targets) {
              d.model->evaluation.logits = logits;

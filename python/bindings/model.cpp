@@ -6,6 +6,7 @@
 
 #include "ir/error.h"
 #include "launch/model_folder.h"
+#include "models/distillation.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/bindings.h"
 
@@ -86,6 +87,8 @@ void bind_model(nb::module_& native) {
   nb::class_<Model>(native, "Model")
       .def_ro("name", &Model::name)
       .def_ro("mixing", &Model::mixing)
+      .def_prop_ro("has_outputs", [](const Model& model) { return !model.outputs.empty(); })
+      .def_prop_ro("classes", [](const Model& model) { return classifier_inputs(model).classes; })
       .def_prop_ro("parameters", &Model::parameter_count)
       .def_prop_ro("inputs", inputs_of)
       .def_prop_ro("weights", weights_of, nb::rv_policy::move);

@@ -71,6 +71,24 @@ std::shared_ptr<Session> start(nb::handle source, const Words& flags, const nb::
   return *result;
 }
 
+using Gradients = std::map<size_t, WritableArray>;
+
+HostLoss host_loss(double loss, const Gradients& gradients) {
+  HostLoss given{loss};
+  for (const auto& [place, array] : gradients) given.gradients[place] = bytes_of(array);
+  return given;
+}
+
+// The caller keeps the arrays that `empty` makes.
+void forward(Session& session, Trainer::Occasion occasion, const Arrays& arrays,
+             const nb::callable& empty) {
+  const nb::gil_scoped_release released;
+  session.forward(occasion, tensors_of(arrays), [&](DType dtype, const Extents& shape) {
+    const nb::gil_scoped_acquire acquired;
+    return bytes_of(nb::cast<WritableArray>(empty(std::string(name_of(dtype)), shape)));
+  });
+}
+
 std::pair<double, double> pair_of(const StepResult& result) {
   return {result.loss, result.gradient_norm};
 }
@@ -100,6 +118,10 @@ void bind_session(nb::module_& native) {
   native.def("plan", plan);
   native.def("start", start);
 
+  nb::enum_<Trainer::Occasion>(native, "Occasion")
+      .value("STEP", Trainer::Occasion::kStep)
+      .value("TRIAL", Trainer::Occasion::kTrial)
+      .value("EVALUATION", Trainer::Occasion::kEvaluation);
   nb::class_<EvaluationTotals>(native, "Totals").def(nb::init<>());
 
   nb::class_<Session>(native, "Session")
@@ -113,6 +135,8 @@ void bind_session(nb::module_& native) {
       .def_prop_ro("rank", &Session::rank)
       .def_prop_ro("steps_taken", &Session::steps_taken)
       .def_prop_ro("lr", [](const Session& session) { return session.job().learning_rate.peak; })
+      .def_prop_ro("own_model", &Session::own_model)
+      .def_prop_ro("batch", [](const Session& session) { return session.job().batch; })
       .def_prop_ro("norm_group",
                    [](const Session& session) {
                      return session.model().has_norm_groups()
@@ -121,16 +145,18 @@ void bind_session(nb::module_& native) {
                    })
       .def(
           "step",
-          [](Session& session, const Arrays& arrays, double rate) {
-            const StepResult result = session.step(tensors_of(arrays), rate);
+          [](Session& session, const Arrays& arrays, double rate, double loss,
+             const Gradients& gradients) {
+            const StepResult result =
+                session.step(tensors_of(arrays), rate, host_loss(loss, gradients));
             return std::pair(pair_of(result),
                              result.is_finite() ? "" : skip_warning(session.steps_taken(), result));
           },
           WithoutGil())
       .def(
           "trial",
-          [](Session& session, const Arrays& arrays) {
-            return pair_of(session.trial(tensors_of(arrays)));
+          [](Session& session, const Arrays& arrays, double loss, const Gradients& gradients) {
+            return pair_of(session.trial(tensors_of(arrays), host_loss(loss, gradients)));
           },
           WithoutGil())
       .def(
@@ -139,6 +165,7 @@ void bind_session(nb::module_& native) {
             totals += session.evaluate(tensors_of(arrays), check_signals);
           },
           WithoutGil())
+      .def("forward", forward)
       .def("result", result_dict)
       .def("refuse", &Session::refuse, WithoutGil())
       .def(
@@ -162,6 +189,7 @@ void bind_session(nb::module_& native) {
       .def("save", save)
       .def(
           "finish", [](Session& session, double rate) { session.finish(rate); }, WithoutGil())
+      .def("agreed", &Session::agreed, WithoutGil())
       .def("first_signal", &Session::first_signal, WithoutGil())
       .def("close", &Session::close, WithoutGil());
 }

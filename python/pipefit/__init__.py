@@ -10,6 +10,7 @@ try:
     if _limits_spinning:
         os.environ["GOMP_SPINCOUNT"] = "2000"
     from . import _leaving, _native
+    from ._distiller import Distiller
     from ._errors import DoesNotFit, Error
     from ._plan import Plan, plan
     from ._trainer import Trainer
@@ -17,7 +18,17 @@ finally:
     if _limits_spinning:
         del os.environ["GOMP_SPINCOUNT"]
 
-__all__ = ["DoesNotFit", "Error", "Graph", "Plan", "Trainer", "capture", "plan"]
+__all__ = [
+    "Distiller",
+    "DoesNotFit",
+    "Error",
+    "Graph",
+    "Plan",
+    "Trainer",
+    "capture",
+    "in_python",
+    "plan",
+]
 __version__ = _native.version
 
 _leaving.watch_exit()
@@ -25,9 +36,10 @@ _leaving.watch_exit()
 if TYPE_CHECKING:
     from ._capture import capture
     from ._graph import Graph
+    from ._python_loss import in_python
 else:
     # These import PyTorch, which planning a model folder does without.
-    _HOMES = {"capture": "._capture", "Graph": "._graph"}
+    _HOMES = {"capture": "._capture", "Graph": "._graph", "in_python": "._python_loss"}
 
     def __getattr__(name):
         if name not in _HOMES:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from ._graph import Graph
 
 State = Sequence[tuple[_native.Weight, torch.Tensor]]
+Tensors = Mapping[str, torch.Tensor]
+
+# The model's loss, from its weights, its inputs and the size of a norm group.
+ModelLoss = Callable[[Tensors, Tensors, int | None], torch.Tensor]
 
 # A float64 model may cast to float32 inside, as Llama's norms do.
 _TOLERANCES = {torch.float32: 1e-4, torch.float64: 1e-6}
@@ -25,6 +29,16 @@ _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _TIMES_PYTORCHS_ERROR = 4
 _SMALLEST_LOSS = 1e-2  # One nearer 0 is mostly what is left when larger numbers cancel.
 _WEIGHTS_NAMED = 5
+
+
+class Question(NamedTuple):
+    graph: Graph
+    state: State
+    inputs: Tensors
+    target: Any  # For a loss in Python.
+    norm_group: int | None
+    # For a distillation: the weights that the model ends with, from those of the job.
+    unroll: Callable[[ModelLoss, Tensors], Tensors] | None = None
 
 
 class Outcome(NamedTuple):
@@ -54,46 +68,44 @@ def _errors(outcome: Outcome, truth: Outcome) -> Errors:
 
 
 def _in_pytorch(
-    graph: Graph,
-    state: State,
-    inputs: Mapping[str, torch.Tensor],
-    norm_group: int | None,
-    least: torch.dtype | None,
-    half: torch.dtype | None = None,
+    question: Question, least: torch.dtype | None, half: torch.dtype | None = None
 ) -> Outcome:
     """With `least`, on the host and in no narrower floats, whatever the module has.
 
     With `half`, under autocast to that type.
     """
 
+    graph = question.graph
+
     def leaf(tensor: torch.Tensor) -> torch.Tensor:
         if least is None or not tensor.is_floating_point():
             return tensor
         return tensor.to(torch.promote_types(tensor.dtype, least))
+
+    def model_loss(weights: Tensors, inputs: Tensors, norm_group: int | None) -> torch.Tensor:
+        own = {id(p): weights.get(name, p) for name, p in graph._module.named_parameters()}
+        with NormGroups(norm_group, len(next(iter(inputs.values())))), Substitutes(own):
+            return graph._torch_loss(inputs, weights, question.target)
 
     with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=[]):
         # The forward pass may write to buffers and inputs.
         buffers = graph._module.named_buffers(remove_duplicate=False)
         tensors = {name: leaf(buffer.cpu()).clone() for name, buffer in buffers}
         trained = {}
-        for weight, values in state:
+        for weight, values in question.state:
             tensor = leaf(values).clone()
             tensors |= dict.fromkeys([weight.name, *weight.aliases], tensor)
             if weight.trainable:
                 trained[weight.name] = tensor.requires_grad_()
-        batch = graph._form.rebuild([leaf(inputs[name]).clone() for name in graph._form.example])
-        examples = len(next(iter(inputs.values())))
-        placed = OnHost(least) if least else contextlib.nullcontext()
-        own = {id(p): tensors.get(name, p) for name, p in graph._module.named_parameters()}
+        inputs = {name: leaf(tensor).clone() for name, tensor in question.inputs.items()}
         with (
             torch.compiler.set_stance("force_eager"),
             NoRandomness(),
-            NormGroups(norm_group, examples),
-            placed,
-            Substitutes(own),
+            OnHost(least) if least else contextlib.nullcontext(),
             torch.autocast("cpu", half) if half else contextlib.nullcontext(),
         ):
-            loss = graph._torch_loss(batch, tensors)
+            weights = question.unroll(model_loss, tensors) if question.unroll else tensors
+            loss = model_loss(weights, inputs, question.norm_group)
         gradients = torch.autograd.grad(loss, list(trained.values()), allow_unused=True)
     used = {name: g for name, g in zip(trained, gradients, strict=True) if g is not None}
     return Outcome(float(loss.detach()), {name: g.to_dense() for name, g in used.items()})
@@ -114,20 +126,14 @@ def _message(ours: Outcome, truth: Outcome, errors: Errors, limits: tuple[float,
     return "\n".join(lines)
 
 
-def compare(
-    ours: Outcome,
-    graph: Graph,
-    state: State,
-    inputs: Mapping[str, torch.Tensor],
-    norm_group: int | None,
-    precision: str,
-) -> dict[str, float]:
+def compare(ours: Outcome, question: Question, precision: str) -> dict[str, float]:
+    graph, state = question.graph, question.state
     is_single = any(tensor.dtype == torch.float32 and w.trainable for w, tensor in state)
     dtype = torch.float32 if is_single else torch.float64
     own = itertools.chain(graph._module.parameters(), graph._module.buffers())
     must_move = any(not x.is_cpu or (x.is_floating_point() and x.dtype.itemsize < 4) for x in own)
     least = torch.float32 if must_move else None
-    truth = _in_pytorch(graph, state, inputs, norm_group, least)
+    truth = _in_pytorch(question, least)
     if not math.isfinite(truth.loss):
         raise Error(
             f"PyTorch's loss on this batch is {truth.loss}, so there is nothing to compare."
@@ -137,10 +143,10 @@ def compare(
     if not (errors.loss <= limits[0] and errors.gradient <= limits[1]):
         # Batch norm, for one, can amplify rounding a thousandfold.
         if half := _HALVES.get(precision):
-            rounded = _in_pytorch(graph, state, inputs, norm_group, least, half)
+            rounded = _in_pytorch(question, least, half)
             limits = (torch.finfo(half).eps, torch.finfo(half).eps)
         else:
-            rounded, truth = truth, _in_pytorch(graph, state, inputs, norm_group, torch.float64)
+            rounded, truth = truth, _in_pytorch(question, torch.float64)
         errors, theirs = _errors(ours, truth), _errors(rounded, truth)
         limits = (
             max(limits[0], _TIMES_PYTORCHS_ERROR * theirs.loss),

@@ -33,7 +33,15 @@ class Settings(TypedDict, total=False):
     steps: int | None
     norm_group: int | None
     freeze: str | Iterable[str] | None
+    param_groups: Mapping[str, Mapping[str, float]] | None
     weights: str | os.PathLike[str] | None
+    inner_steps: int
+    inner_epochs: int
+    images_per_class: int
+    inner_lr: float | None
+    init: str | None
+    eval_networks: int | None
+
     devices: str | os.PathLike[str] | Iterable[str]
     nodes: int | None
     host_memory: str | int | None
@@ -110,6 +118,17 @@ def _sizes(name: str, sizes: Any) -> str:
     return ",".join(_words(sizes))
 
 
+def _groups(groups: Any) -> list[str]:
+    if not isinstance(groups, Mapping) or not all(isinstance(x, Mapping) for x in groups.values()):
+        raise Error(
+            "param_groups must be a dict of settings by glob, such as {'backbone': {'lr': 1e-5}}."
+        )
+    return [
+        f"{_word(glob)}:" + ",".join(f"{name}={_word(value)}" for name, value in own.items())
+        for glob, own in groups.items()
+    ]
+
+
 def flags_of(settings: Mapping[str, Any], *, trains: bool = False) -> list[str]:
     """All but `steps`, and the paths `weights` and `out`, which need not be UTF-8."""
     flags = []
@@ -131,6 +150,8 @@ def flags_of(settings: Mapping[str, Any], *, trains: bool = False) -> list[str]:
             if not isinstance(value, Mapping):
                 raise Error(f"dims must be a dict, such as {{'source': (16, 512)}}, not {value!r}.")
             flag, words = "--dim", [f"{name}={_sizes(name, s)}" for name, s in value.items()]
+        elif keyword == "param_groups":
+            flag, words = "--param-group", _groups(value)
         elif keyword == "freeze":
             words = _words(value)
         elif keyword in ("plan", "save", "report"):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import torch
     from typing_extensions import Self, Unpack
 
+    from ._check import Question
     from ._graph import Graph
 
 
@@ -72,6 +73,7 @@ class Trainer:
 
     def __init__(self, model: Graph | str | os.PathLike[str], **settings: Unpack[Settings]) -> None:
         source, flags = source_of(model), flags_of(settings, trains=True)
+        self._check_kind(settings)
         if settings.get("save") is not None:
             raise Error("only pipefit.plan() saves a plan. A Trainer follows one with plan=.")
         file = b"" if settings.get("weights") is None else path_of(settings["weights"], "weights")
@@ -80,6 +82,7 @@ class Trainer:
         self._graph = None if isinstance(model, str | bytes | os.PathLike) else model
         given = _tensors_to_start_from(self._graph, bool(file)) if self._graph else {}
         self._session = _native.start(source, flags, file, out, steps_of(settings), set(given))
+        self._outputs = self._graph._outputs_of(self._session) if self._graph else None
         self._signals: StopSignals | None = None  # For as long as it has a run folder.
         # A call of ours may be several of the session's, and another thread must not come between.
         self._lock = threading.RLock()
@@ -92,6 +95,8 @@ class Trainer:
         try:
             if not self._plan.fits:
                 raise DoesNotFit(self._plan)
+            if self._session.model.has_outputs and not self._graph:
+                raise Error("a folder does not hold a loss in Python. Give Trainer the capture.")
             for weight in self._weights:
                 if weight.name in given and (weight.constant or not self._session.is_resumed):
                     values = dense_weight(weight, given[weight.name]) if self.rank == 0 else None
@@ -140,7 +145,9 @@ class Trainer:
         row on raises an Error that names the layer.
         """
         with self._lock:
-            (loss, self._grad_norm), warning = self._session.step(self._arrays(batch), self._lr)
+            arrays = self._arrays(batch)
+            given = self._loss_in_python(_native.Occasion.STEP, arrays, batch)
+            (loss, self._grad_norm), warning = self._session.step(arrays, self._lr, *given)
             if self._signals:
                 self._signals.after_step()
         if warning and self.rank == 0:
@@ -156,18 +163,26 @@ class Trainer:
         """The `loss`, the `examples` and, if the model has logits, the `accuracy`, in eval mode.
 
         It takes an iterable of batches or one batch, of any numbers of examples. The result is that
-        of a single batch of them all.
+        of a single batch of them all; but a loss in Python gives the mean over the examples of each
+        batch's loss.
         """
         if is_batch(batches, len(self._inputs)) or not _is_iterable(batches):
             batches = [batches]
-        totals, count = _native.Totals(), 0
+        totals, losses, count = _native.Totals(), [], 0
         with self._lock:
             for batch in batches:
-                self._session.evaluate(self._arrays(batch), totals)
+                arrays = self._arrays(batch)
+                if self._outputs:
+                    losses.append(self._outputs.evaluate(arrays, batch))
+                else:
+                    self._session.evaluate(arrays, totals)
                 count += 1
             if count == 0:
                 self._session.refuse("there is no batch to evaluate. Is the iterator used up?")
-            return self._session.result(totals)
+            if not losses:
+                return self._session.result(totals)
+        examples = sum(size for _, size in losses)
+        return {"loss": sum(loss * size for loss, size in losses) / examples, "examples": examples}
 
     def check(self, batch: Any) -> dict[str, float]:
         """Compares the loss and gradients with PyTorch's, at the current weights, without dropout.
@@ -180,15 +195,16 @@ class Trainer:
                 "check() needs PyTorch's model: give Trainer a capture of one with weights."
             )
         from ._check import Outcome, compare
+        from ._modes import NoRandomness
 
         with self._lock:
-            inputs = self._arrays(batch)
-            loss, _ = self._session.trial(inputs)
+            arrays = self._arrays(batch)
+            question = self._question(self._graph, arrays, batch)
+            with NoRandomness():
+                given = self._loss_in_python(_native.Occasion.TRIAL, arrays, batch)
+            loss, _ = self._session.trial(arrays, *given)
             ours = Outcome(loss, self._gradients())
-            state = [
-                (weight, self._read(weight)) for weight in self._weights if not weight.constant
-            ]
-        return compare(ours, self._graph, state, inputs, self._session.norm_group, self._precision)
+        return compare(ours, question, self._precision)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         """A copy of the parameters and buffers on the host, for `load_state_dict`.
@@ -233,9 +249,24 @@ class Trainer:
     def __repr__(self) -> str:
         plan = self._plan
         return (
-            f"<pipefit.Trainer of {self._session.model.name}: stages={plan.stages}, "
+            f"<pipefit.{type(self).__name__} of {self._session.model.name}: stages={plan.stages}, "
             f"replicas={plan.replicas}, steps_taken={self.steps_taken}>"
         )
+
+    def _check_kind(self, settings: Settings) -> None:
+        if settings.get("inner_steps") is not None:
+            raise Error("inner_steps is for a pipefit.Distiller, not a Trainer.")
+
+    def _question(self, graph: Graph, arrays: dict[str, Any], batch: Any) -> Question:
+        from ._check import Question
+
+        state = [(weight, self._read(weight)) for weight in self._weights if not weight.constant]
+        return Question(graph, state, arrays, graph._form.target(batch), self._session.norm_group)
+
+    def _loss_in_python(
+        self, occasion: _native.Occasion, arrays: dict[str, Any], batch: Any
+    ) -> tuple[float, dict[int, torch.Tensor]]:
+        return self._outputs.differentiate(occasion, arrays, batch) if self._outputs else (0.0, {})
 
     def _release(self) -> None:
         if self._signals:

@@ -79,7 +79,7 @@ def pipefit_step(graph, batch, **flags):
         if flags.get("replicas", 1) == 1:
             return Step(trainer.step(batch), trainer._gradients(), trainer.state_dict())
         # A step leaves a replica only its own shard of the gradients.
-        trainer._session.trial(trainer._arrays(batch))
+        trainer._session.trial(trainer._arrays(batch), 0.0, {})
         gradients = trainer._gradients()
         return Step(trainer.step(batch), gradients, trainer.state_dict())
 

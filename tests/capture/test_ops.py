@@ -39,6 +39,12 @@ SEQUENCE_OPS = {
     "roots": lambda x: x.abs().sqrt() + (x * x + 1).rsqrt() + x.abs().log() + x.abs().log2(),
     "functions": lambda x: x.cos() + x.erf() + x.expm1() + x.abs().log1p() + x.sinh() + x.cosh(),
     "rounding": lambda x: x * (x.floor() + x.ceil() + x.round() + x.trunc() + x.sign()) + x % 0.7,
+    "top_k": lambda x: x.topk(3, 1).values.sum(1, True) * x.topk(6, largest=False).indices,
+    "sorting": lambda x: x.sort(1)[0] * x.argsort(descending=True) + x.sort(dim=1, stable=True)[1],
+    "sizes_as_tensors": lambda x: (
+        x * torch.tensor([[x.shape[1], 2.5]]).sum() + torch.as_tensor(x.shape[1:]).sum()
+    ),
+    "linspace": lambda x: x * torch.linspace(0.5, x.shape[1] - 0.5, x.shape[1]).to(x)[:, None],
     "clamps": lambda x: x.clamp(-0.5, 1) + x.clamp_min(0.1) + x.clamp(max=x.flip(-1) * 2),
     "extremes": lambda x: torch.maximum(x, x.flip(1)) + torch.min(x, x.roll(2, -1)),
     "activations": lambda x: sum(

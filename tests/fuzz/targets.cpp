@@ -13,6 +13,7 @@
 #include "launch/cli/command_line.h"
 #include "launch/job_options.h"
 #include "launch/output.h"
+#include "launch/parameters.h"
 #include "models/builtin.h"
 #include "partition/device_list.h"
 #include "partition/file/edited_json.h"

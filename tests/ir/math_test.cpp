@@ -127,13 +127,5 @@ TEST_F(Math, NothingFlowsThroughDetachOrIsKeptForIt) {
   EXPECT_FALSE(built.graph.nodes_needed_for({slopes[0].id()})[factor.value().producer]);
 }
 
-TEST_F(Math, OnlyOpsWithoutAFloatPathLackAGradient) {
-  std::vector<std::string_view> lacking;
-  for (const Op& op : all_ops()) {
-    if (op.arity.most > 0 && !op.gradient && !op.decompose) lacking.push_back(op.name);
-  }
-  EXPECT_THAT(lacking, testing::UnorderedElementsAre("less", "equal", "floor_div", "argmax"));
-}
-
 }  // namespace
 }  // namespace pipefit

@@ -1,5 +1,3 @@
-#include "kernels/cases/cases.h"
-
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 
 #include "ir/op.h"
 #include "ir/ops/elementwise.h"
+#include "kernels/cases/cases.h"
 #include "kernels/cases/checker.h"
 #include "kernels/reference/kernels.h"
 
@@ -105,6 +104,19 @@ TEST(Cases, Float32ReferenceAgreesWithFloat64) {
   for_each_case([](const OpCase& op_case) {
     EXPECT_THAT(check_case(op_case, DType::kFloat32, reference_kernels()), testing::IsEmpty());
   });
+}
+
+TEST(Cases, OnlyOpsThatMakeNoFloatOfTheirInputsLackAGradient) {
+  for (const OpCase& op_case : op_cases()) {
+    CaseGraph built;
+    CaseBuilder builder(built, DType::kFloat32);
+    build_with_gradients(op_case, builder);
+    for (NodeId id = 0; id < built.graph.node_count(); ++id) {
+      const Node& node = built.graph.node(id);
+      if (node.inputs.empty() || !is_float(built.graph.value(node.outputs[0]).type.dtype)) continue;
+      EXPECT_TRUE(node.op->gradient || node.op->decompose) << node.op->name;
+    }
+  }
 }
 
 TEST(Cases, CoverEveryOpAndEveryGradientRule) {

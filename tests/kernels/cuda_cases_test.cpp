@@ -94,7 +94,7 @@ INSTANTIATE_TEST_SUITE_P(
          "less",          "where",  "exp_extremes",    "log_extremes",  "sqrt",      "tanh",
          "erf",           "relu",   "gelu_tails",      "sum",           "sum_large", "max_extremes",
          "sum_squares",   "sin",    "power",           "pow",           "gelu_tanh", "softplus",
-         "clamp",         "size",   "gather",          "cumsum",        "argmax"})),
+         "clamp",         "size",   "gather",          "cumsum",        "argmax",    "top_k"})),
     case_name);
 
 class CudaFloat32Only : public CudaCases {};

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from command import MIB, column, command_line, pipefit, plan, the_error, train
-from jobs_under_way import Job, wait_until
+from jobs_under_way import Job, logged, wait_until
 
 GPT = ["gpt:layers=2,width=16,heads=2,context=8,dropout=0.1,tied=1", "--steps", 10, "--clip", 1]
 GPT += ["--batch", 7, "--lr", 0.01]
@@ -59,6 +59,18 @@ def test_halves_give_nearly_the_cpu_losses(job, precision, emulate, tmp_path):
     emulate(name="NVIDIA A100", capability=80)
     found = losses(tmp_path, job, *TWO_BY_TWO, "--precision", precision)
     assert found == pytest.approx(expected, rel=0.02)
+
+
+def test_a_distillation_gives_the_cpu_numbers(emulate, tmp_path):
+    job = ["distill", "lenet:size=12,classes=2", "--data", "synthetic", "--steps", 2, "--batch", 8]
+    job += ["--inner-steps", 2, "--inner-epochs", 1, "--images-per-class", 1, "--eval-networks", 1]
+    job += ["--param-group", "distilled.rates:lr=0.1"]
+    numbers = []
+    for layout in ["--devices", "cpu"], TWO_BY_TWO:
+        pipefit(*job, *layout, "--log", tmp_path / "log")
+        *steps, last = logged(tmp_path / "log")
+        numbers.append([*column(steps, "loss"), *column(steps, "grad_norm"), last["eval"]["loss"]])
+    assert numbers[1] == pytest.approx(numbers[0], rel=1e-3)
 
 
 def test_a_trace_and_a_calibration_work_on_gpus(emulate, tmp_path, monkeypatch):

@@ -1,9 +1,8 @@
-#include "partition/verify/verify.h"
-
 #include <gmock/gmock.h>
 
 #include "ir/error.h"
 #include "ir/op.h"
+#include "partition/verify/verify.h"
 
 namespace pipefit {
 namespace {
@@ -206,6 +205,15 @@ TEST_F(Verify, CatchesADeadlockThatPassesThroughAnEvent) {
     std::swap(start.end()[-1], start.end()[-2]);
   }
   EXPECT_THAT(verdict(), AllOf(StartsWith("deadlock"), HasSubstr("wait for event")));
+}
+
+TEST_F(Verify, CatchesAPauseThatARankCannotReach) {
+  first.pause = last.pause = 1;
+  ASSERT_EQ(verdict(), "valid");
+  first.pause = last.pause = 2;  // The first stage's forward task waits for a gradient.
+  EXPECT_THAT(verdict(), AllOf(StartsWith("deadlock"), HasSubstr("from stage 1")));
+  last.pause = kNone;
+  EXPECT_THAT(verdict(), StartsWith("deadlock"));
 }
 
 TEST_F(Verify, CatchesOverlaps) {

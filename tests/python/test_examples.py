@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 
 pytestmark = pytest.mark.slow
 
@@ -14,17 +15,56 @@ pytestmark = pytest.mark.slow
 def run(monkeypatch, script, *words):
     path = str(Path(__file__).parents[2] / "examples" / script)
     monkeypatch.setattr(sys, "argv", [path, *map(str, words), "--devices", "2xcpu"])
+    monkeypatch.syspath_prepend(Path(path).parent)
     runpy.run_path(path)
 
 
+def paint_classes(folder):
+    for name in ("red", "blue"):
+        (folder / name).mkdir()
+        for number in range(5):
+            Image.new("RGB", (40 + number, 40), name).save(folder / name / f"{number}.png")
+
+
+def test_distill_saves_images_and_rates(monkeypatch, tmp_path):
+    paint_classes(tmp_path)
+    sizes = ["--inner-steps=2", "--inner-epochs=1", "--images-per-class=2", "--size=32"]
+    run(
+        monkeypatch,
+        "distill.py",
+        tmp_path,
+        "--out",
+        tmp_path / "out.pt",
+        "--batch=4",
+        "--steps=2",
+        *sizes,
+    )
+    saved = torch.load(tmp_path / "out.pt")
+    assert (saved["images"].shape, saved["labels"].tolist()) == ((2, 4, 3, 32, 32), [0, 1, 0, 1])
+    assert 1e-6 < (saved["learning_rates"] - 0.02).abs().max() < 1e-3
+
+
+def test_dino_trains_on_images_as_they_come(monkeypatch, tmp_path):
+    images = [{"id": n, "file_name": f"{n}.jpg"} for n in range(3)]
+    for n, (mode, size) in enumerate([("RGB", (90, 70)), ("L", (60, 200)), ("RGB", (80, 80))]):
+        Image.effect_noise(size, 60).convert(mode).save(tmp_path / f"{n}.jpg")
+    boxes = [
+        {"image_id": n, "category_id": 7, "bbox": [5 + k, 9, 20, 30]}
+        for k, n in enumerate([1, 1, 1, 2])
+    ]
+    coco = {"images": images, "annotations": boxes, "categories": [{"id": 7}, {"id": 9}]}
+    (tmp_path / "coco.json").write_text(json.dumps(coco))
+    small = ["--from-scratch", "--backbone=resnet18", "--width=32", "--layers=1", "--queries=9"]
+    flags = ["--out", tmp_path / "out.pt", "--epochs=1", "--denoising=14", "--sides", 65, 96, 130]
+    run(monkeypatch, "dino/train.py", tmp_path, tmp_path / "coco.json", *small, *flags)
+    offsets = torch.load(tmp_path / "out.pt")["state_dict"]["encoder.0.attention.offsets.weight"]
+    assert 0 < offsets.abs().max() < 1e-3  # They start as zeros.
+
+
 def test_classify_saves_a_trained_model(monkeypatch, tmp_path):
-    from PIL import Image
     from torchvision import models
 
-    for name in ("red", "blue"):
-        (tmp_path / name).mkdir()
-        for number in range(5):
-            Image.new("RGB", (40 + number, 40), name).save(tmp_path / name / f"{number}.png")
+    paint_classes(tmp_path)
     out = tmp_path / "out.pt"
     flags = ["--model=resnet18", "--from-scratch", "--size=32", "--batch=4", "--epochs=1"]
     run(monkeypatch, "classify.py", tmp_path, "--out", out, *flags)

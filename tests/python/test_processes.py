@@ -217,15 +217,19 @@ def test_a_forked_child_cannot_use_the_trainer_and_exits_cleanly():
     assert said(script, ranks=2) == [[0, 3]] * 2
 
 
-def test_the_cuda_back_end_runs_and_is_found_inside_the_package():
+def emulated_gpus():
     module = Path(shutil.which("pipefit")).parents[1] / "tests" / "libpipefit_cuda_emulated.so"
     if not module.exists():
         pytest.skip("THE CUDA BACK END IS NOT TESTED: this build found no CUDA toolkit")
+    return {"PIPEFIT_CUDA_MODULE": str(module), "CUDA_VISIBLE_DEVICES": "0,1"}
+
+
+def test_the_cuda_back_end_runs_and_is_found_inside_the_package():
     script = """
         with trainer(devices="auto", stages=2) as job:
             say([losses(job, 2), job.evaluate(tokens())["loss"]])
     """
-    [[got, evaluated]] = said(script, PIPEFIT_CUDA_MODULE=str(module), CUDA_VISIBLE_DEVICES="0,1")
+    [[got, evaluated]] = said(script, **emulated_gpus())
     with trainer() as job:
         assert got == pytest.approx(losses(job, 2), rel=1e-4)
         assert evaluated == pytest.approx(job.evaluate(tokens())["loss"], rel=1e-4)

@@ -33,7 +33,7 @@ def test_several_devices_give_the_numbers_of_one(layout):
         assert losses(several) == pytest.approx(losses(one), rel=1e-5)
         assert several.grad_norm == pytest.approx(one.grad_norm, rel=1e-4)
         for each in (several, one):
-            each._session.trial(tokens())
+            each._session.trial(tokens(), 0.0, {})
         torch.testing.assert_close(several._gradients(), one._gradients())
         assert several.evaluate(tokens()) == pytest.approx(one.evaluate(tokens()), rel=1e-5)
         state = several.state_dict()
@@ -171,7 +171,7 @@ def test_the_gil_is_free_during_a_step():
         sys.setswitchinterval(1000)
         try:
             go.set()
-            assert any(job._session.step(batch, 0.0) and ran for _ in range(2000))
+            assert any(job._session.step(batch, 0.0, 0.0, {}) and ran for _ in range(2000))
         finally:
             sys.setswitchinterval(interval)
     other.join()

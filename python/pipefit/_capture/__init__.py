@@ -17,11 +17,13 @@ from torch.export.graph_signature import InputSpec
 from .._errors import Error
 from .._graph import Graph
 from .._native import draft
+from .._python_loss import InPython, Output, Rows
 from .aliases import Alias
 from .dimensions import Dimensions, batch_pinned_at, keep_guards
 from .inputs import Dynamic, Inputs
 from .interpreter import Interpreter
 from .ops import Findings
+from .outputs import as_rows
 from .problems import Line, Problem, Unsupported, report
 from .state import State
 from .tokens import declare_inputs
@@ -34,22 +36,23 @@ _LARGEST_DIMENSION = 1 << 30
 def capture(
     model: torch.nn.Module,
     example: Any,
-    loss: Loss | None = None,
+    loss: Loss | InPython | None = None,
     dynamic: Dynamic | None = None,
 ) -> Graph:
     """Turns a model into a graph that can be planned, trained and saved.
 
     `example` is a batch: a dict of tensors, passed as keywords, or a tuple, passed in order. The
     loss is the model's output if that is a scalar, or its `.loss`. Otherwise give `loss`: the
-    example's last item is then the target, and `loss(output, target)` is captured too. `dynamic`
-    names the axes that vary besides the batch, as in `{"input_ids": {1: "length"}}`.
+    example's last item is then the target, and `loss(output, target)` is captured too, unless it
+    is `in_python(loss)`. `dynamic` names the axes that vary besides the batch, as in
+    `{"input_ids": {1: "length"}}`.
 
     The model is left as it was, and may be on the meta device. Raises Error, which lists all that
     cannot be captured.
     """
     if not isinstance(model, torch.nn.Module):
         raise Error(f"capture takes a torch.nn.Module, not {type(model)}.")
-    inputs = Inputs(model, example, has_target=loss is not None)
+    inputs = Inputs(model, example, loss)
     module = WithLoss(model, loss, inputs)
     work = _Capture(module, Dimensions(inputs.example, inputs.dynamic_axes(dynamic or {})), inputs)
     work.add_training()
@@ -67,7 +70,8 @@ class _Capture:
         if any(torch.nn.parameter.is_lazy(tensor) for tensor in parameters.values()):
             raise Error(f"{self._name} has lazy layers. Run it once before capturing it.")
         is_wide = any(tensor.dtype == torch.float64 for tensor in parameters.values())
-        self._device = next((p.device for p in parameters.values()), torch.device("cpu"))
+        devices = sorted((p.device for p in parameters.values()), key=lambda d: d.type != "meta")
+        self._device = next(iter(devices), torch.device("cpu"))
         self._sketch = Sketch(torch.float64 if is_wide else torch.float32, dimensions.traced)
         try:
             self._state = State(self._sketch, module.model)
@@ -76,6 +80,8 @@ class _Capture:
         self._values: dict[str, Value] = {}  # Of the inputs.
         self._findings = Findings(training=True)
         self._results: list[Value] = []
+        self._is_learned = False
+        self._outputs: dict[bool, Output] = {}  # By whether it trains.
         self._warnings: set[str] = set()
         self._problems = [
             Problem(Line(), "a hook on a parameter's gradient is not supported", name)
@@ -88,12 +94,17 @@ class _Capture:
         ]
 
     def add_training(self) -> None:
-        loss = self._follow(self._export(training=True), self._findings)
-        self._results += [loss, *self._state.declare_averages()]
+        program = self._export(training=True)
+        results = self._follow(program, self._findings)
+        self._is_learned = any(result.learned for result in results)
+        self._results += [*results, *self._state.declare_averages()]
         what = "this buffer is read after the forward pass has changed it, which is not supported"
         stale = self._state.read_after_change(_ancestors(self._results))
         self._problems += [Problem(Line(), what, name) for name in stale]
-        self._sketch.draft.declare_loss(loss.number, self._state.untrained())
+        if self._module.python_loss:
+            self._declare_outputs(program, results, training=True)
+        else:
+            self._sketch.draft.declare_loss(results[0].number, self._state.untrained())
 
     def add_evaluation(self) -> None:
         try:
@@ -102,8 +113,12 @@ class _Capture:
             self._warnings.add(f"There will be no evaluation, since in eval mode {error}")
             return
         findings = Findings(False, self._findings.classes, self._findings.ignored)
-        loss = self._follow(program, findings)
-        self._results.append(loss)
+        results = self._follow(program, findings)
+        self._results += results
+        if self._module.python_loss:
+            self._declare_outputs(program, results, training=False)
+            return
+        [loss] = results
         self._sketch.draft.declare_evaluation(loss.number, self._state.untrained())
         needed = _ancestors([loss])
         for logits, targets, losses in findings.predictions:
@@ -116,7 +131,7 @@ class _Capture:
         problems = self._problems + [each for value in self._results for each in value.problems]
         if problems:
             raise report(self._name, problems)
-        if not self._results[0].learned:
+        if not self._is_learned:
             raise Error(
                 f"the loss of {self._name} depends on no parameter that requires a gradient."
             )
@@ -132,7 +147,20 @@ class _Capture:
         config = getattr(self._module.model, "config", None)
         declare_inputs(self._sketch, self._values, self._inputs.example, self._findings, config)
         weights = self._state.declare_weights(_ancestors(self._results))
-        return Graph(native.finish(self._name), weights, self._module, self._inputs)
+        return Graph(native.finish(self._name), weights, self._module, self._inputs, self._outputs)
+
+    def _declare_outputs(
+        self, program: ExportedProgram, results: list[Value], training: bool
+    ) -> None:
+        form = self._outputs[training] = self._module.latest.output
+        nodes = program.graph.output_node().args[0]
+        numbers = []
+        self._sketch.path = "output"
+        for result, node in zip(results, nodes, strict=True):
+            rows, axis = as_rows(result)
+            numbers.append(rows.number)
+            form.rows.append(Rows(axis, node.meta["val"].dtype, result.learned))
+        self._sketch.draft.declare_outputs(numbers, training)
 
     def _export(self, training: bool) -> ExportedProgram:
         names = list(self._inputs.example)
@@ -162,8 +190,8 @@ class _Capture:
             Problem(Line(), what, x.removeprefix("model.")) for x in replaced & state
         ]
 
-    def _follow(self, program: ExportedProgram, findings: Findings) -> Value:
-        """Adds the program to the graph, and returns its loss."""
+    def _follow(self, program: ExportedProgram, findings: Findings) -> list[Value]:
+        """Adds the program to the graph, and returns its loss or its outputs."""
         specs = program.graph_signature.input_specs
         given = [node for node, spec in _placeholders(program) if spec.target is None]
         fakes = {name: p.meta["val"] for name, p in zip(self._inputs.example, given, strict=True)}
@@ -188,13 +216,13 @@ class _Capture:
         arguments = [next(pending) if s.target is None else held[s.target] for s in specs]
 
         interpreter = Interpreter(self._sketch, self._state, sizes, findings)
-        loss: Value = interpreter.run(program.graph_module, arguments)[-1].read()
+        results = [alias.read() for alias in interpreter.run(program.graph_module, arguments)]
         self._problems += keep_guards(self._sketch, sizes, fakes)
         for name, alias in held.items():
             if alias.storage.value is not before[name] and "lifted_tensor" not in name:
                 write = interpreter.last_writes.get(alias.storage)
                 self._take_change(name, before[name], alias.storage.value, write, findings.training)
-        return loss
+        return results
 
     def _held_tensors(self, program: ExportedProgram) -> dict[str, Alias]:
         """By the export's name. It has one for each name of a tied weight, and uses only one."""

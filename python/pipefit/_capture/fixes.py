@@ -210,6 +210,24 @@ def without_checkpoints() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _wholly_meta(module: nn.Module) -> Iterator[None]:
+    """nn.Parameter(torch.Tensor(n)) is on the host even under torch.device("meta")."""
+    is_meta = any(parameter.is_meta for parameter in module.parameters())
+    twins = {
+        id(x): nn.Parameter(x.detach().to("meta"), x.requires_grad)
+        for x in module.parameters()
+        if is_meta and not x.is_meta
+    }
+    with contextlib.ExitStack() as stack:
+        for layer in module.modules():
+            if own := {
+                name: twins[id(x)] for name, x in layer._parameters.items() if id(x) in twins
+            }:
+                stack.enter_context(mock.patch.dict(layer._parameters, own))
+        yield
+
+
 def _attributes(module: nn.Module) -> dict[str, Any]:
     return {
         f"{path}.{name}": value
@@ -248,6 +266,7 @@ def fixes_for_export(module: nn.Module, watch: Watch) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(without_cache(module))
         stack.enter_context(without_checkpoints())
+        stack.enter_context(_wholly_meta(module))
         stack.enter_context(_watch_functions(watch))
         # Otherwise `if size > 1` leaves no guard, and a slice holds for one side of its end.
         stack.enter_context(fx_config.patch(backed_size_oblivious=True))  # type: ignore[attr-defined]

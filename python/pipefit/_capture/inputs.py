@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 
 from .._errors import Error
 from .._native import draft
+from .._python_loss import InPython
 
 Dynamic = Mapping[Any, Mapping[int, str]]  # By an input's name or place.
 
@@ -39,7 +40,9 @@ def _positional_names(model: torch.nn.Module, count: int) -> list[str]:
 class Inputs:
     """The form of a batch, as the example shows it."""
 
-    def __init__(self, model: torch.nn.Module, example: Any, has_target: bool) -> None:
+    def __init__(self, model: torch.nn.Module, example: Any, loss: object) -> None:
+        has_target = loss is not None
+        self._has_free_target = isinstance(loss, InPython)  # It is no input, so it may be anything.
         self.by_keyword = isinstance(example, Mapping)
         items = [example] if isinstance(example, torch.Tensor) else example
         if not isinstance(items, Mapping | tuple | list):
@@ -52,9 +55,7 @@ class Inputs:
             self.keys = _positional_names(model, len(items) - has_target)
             if has_target:
                 self.keys.append("loss_target" if "target" in self.keys else "target")
-        self._forms = [
-            _flatten(key, item) for key, item in zip(self.keys, self._items(items), strict=True)
-        ]
+        self._forms = [_flatten(key, item) for key, item in self._captured_items(items)]
         leaves = {name: leaf for named, _ in self._forms for name, leaf in named.items()}
         self.example = {k: leaf for k, leaf in leaves.items() if isinstance(leaf, torch.Tensor)}
         self._fixed = {k: leaf for k, leaf in leaves.items() if k not in self.example}
@@ -93,9 +94,16 @@ class Inputs:
             raise Error(f"a batch must be a dict or a tuple of {self.keys}, as the example was.")
         return batch
 
+    def _captured_items(self, batch: Any) -> list[tuple[str, Any]]:
+        items = list(zip(self.keys, self._items(batch), strict=True))
+        return items[:-1] if self._has_free_target else items
+
+    def target(self, batch: Any) -> Any:
+        return self._items(batch)[-1]
+
     def tensors(self, batch: Any) -> dict[str, torch.Tensor]:
         leaves: dict[str, Any] = {}
-        for key, item in zip(self.keys, self._items(batch), strict=True):
+        for key, item in self._captured_items(batch):
             leaves |= _flatten(key, item)[0]
         for name in self.example:
             if not isinstance(leaves.get(name), torch.Tensor):
@@ -113,7 +121,7 @@ class Inputs:
         return {name: leaves[name] for name in self.example}
 
     def rebuild(self, tensors: Sequence[torch.Tensor]) -> list[Any]:
-        """An item for each key, from tensors in the order of the example's."""
+        """An item for each captured key, from tensors in the order of the example's."""
         leaves = self._fixed | dict(zip(self.example, tensors, strict=True))
         return [spec.unflatten([leaves[name] for name in names]) for names, spec in self._forms]
 

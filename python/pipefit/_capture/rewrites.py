@@ -62,12 +62,49 @@ def _take_along_dim(input: torch.Tensor, indices: torch.Tensor, dim: int | None 
     return input.expand(sizes).gather(dim, indices.expand(sizes))
 
 
+def _varies(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return any(map(_varies, data))
+    return isinstance(data, torch.SymInt | torch.SymFloat)
+
+
+def _stacked(data: Any, **options: Any) -> torch.Tensor:
+    if isinstance(data, list | tuple):
+        return torch.stack([_stacked(item, **options) for item in data])
+    return torch.full((), data, **options)
+
+
+def _from_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
+    def make(data: Any, dtype: torch.dtype | None = None, *args: Any, **kwargs: Any) -> Any:
+        if not _varies(data):
+            return (
+                original(data, dtype, *args, **kwargs)
+                if args
+                else original(data, dtype=dtype, **kwargs)
+            )
+        return _stacked(data, dtype=dtype, device=args[0] if args else kwargs.get("device"))
+
+    return make
+
+
+def _linspace(start: Any, end: Any, steps: Any, **options: Any) -> Any:
+    if not _varies([start, end, steps]):
+        return torch.linspace(start, end, steps, **options)
+    wide = {"dtype": torch.float64, "device": options.get("device")}
+    first, last, count = (torch.ones((), **wide) * number for number in (start, end, steps))
+    points = first + torch.arange(steps, **wide) * ((last - first) / (count - 1).clamp(min=1))
+    return points.to(options.get("dtype") or torch.get_default_dtype())
+
+
 REWRITES: dict[Any, Callable[..., Any]] = {
     torch.Tensor.data.__get__: torch.Tensor.detach,  # type: ignore[attr-defined]
     functional.max_pool1d: _max_pool1d,
     functional.max_pool2d: _max_pool2d,
     functional.avg_pool1d: _avg_pool(1, functional.avg_pool1d),
     functional.avg_pool2d: _avg_pool(2, functional.avg_pool2d),
+    torch.as_tensor: _from_numbers(torch.as_tensor),
+    torch.tensor: _from_numbers(torch.tensor),
+    torch.linspace: _linspace,
     torch.take_along_dim: _take_along_dim,
     torch.Tensor.take_along_dim: _take_along_dim,
 }

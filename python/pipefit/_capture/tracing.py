@@ -12,6 +12,7 @@ from torch import fx, nn
 from torch.export import ExportedProgram
 
 from .._errors import Error
+from .._python_loss import InPython, Output
 from .fixes import NeedsSymbolicLen, Watch, fixes_for_export, symbolic_len
 from .inputs import Inputs
 from .problems import Problem, line_of_error, report
@@ -19,24 +20,36 @@ from .problems import Problem, line_of_error, report
 Loss = Callable[[Any, Any], torch.Tensor]
 
 
-class WithLoss(nn.Module):
-    """From a batch's tensors to its loss."""
+class Latest:
+    """The export undoes what a forward pass assigns to a module, but not to this."""
 
-    def __init__(self, model: nn.Module, loss: Loss | None, inputs: Inputs) -> None:
+    output: Output
+
+
+class WithLoss(nn.Module):
+    """From a batch's tensors to its loss, or to the output's tensors if the loss is in Python."""
+
+    def __init__(self, model: nn.Module, loss: Loss | InPython | None, inputs: Inputs) -> None:
         super().__init__()
         self.model = model
-        self.loss = loss
+        self.loss = None if isinstance(loss, InPython) else loss
+        self.python_loss = loss if isinstance(loss, InPython) else None
+        self.latest = Latest()
         self._inputs = inputs
         # A model that is in training mode keeps its layers' own modes, such as a frozen norm's.
         self.training_modes = {x: x.training for x in self.modules()} if model.training else {}
 
-    def forward(self, *tensors: torch.Tensor) -> torch.Tensor:
+    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         items = self._inputs.rebuild(tensors)
         target = items.pop() if self.loss is not None else None
         if self._inputs.by_keyword:
             output = self.model(**dict(zip(self._inputs.keys, items, strict=False)))
         else:
             output = self.model(*items)
+        if self.python_loss:
+            self.latest.output, results = Output.of(output)
+            return tuple(results)
+
         loss: Any
         if self.loss is not None:
             loss = self.loss(output, target)
@@ -49,7 +62,7 @@ class WithLoss(nn.Module):
             isinstance(n, torch.SymInt) or n != 1 for n in loss.shape
         ):
             raise Error(_no_loss(loss, self.loss is not None))
-        return loss.reshape(())
+        return (loss.reshape(()),)
 
 
 def _no_loss(result: Any, from_function: bool) -> str:

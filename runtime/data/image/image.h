@@ -20,6 +20,9 @@ inline constexpr int64_t kMostPixels = int64_t{1} << 28;
 // is dropped. Throws InputError, which names the file.
 Image read_image(const std::string& path);
 
+// The file's bytes, for a grey or RGB image of bytes. Empty if this build has no codecs.
+std::string encode_png(const Image& image);
+
 // Throws InputError if this build cannot read images.
 void require_image_codecs();
 

@@ -14,4 +14,6 @@ Image read_image(const std::string& /*path*/) {
   return {};
 }
 
+std::string encode_png(const Image& /*image*/) { return ""; }
+
 }  // namespace pipefit

@@ -86,4 +86,17 @@ class Decoder {
 
 Decoded decode_png(std::span<const uint8_t> file) { return Decoder(file).decode(); }
 
+std::string encode_png(const Image& image) {
+  png_image png{.version = PNG_IMAGE_VERSION,
+                .width = static_cast<png_uint_32>(image.width),
+                .height = static_cast<png_uint_32>(image.height),
+                .format = image.channels == 3 ? png_uint_32{PNG_FORMAT_RGB} : PNG_FORMAT_GRAY};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
+  std::string file(size, '\0');
+  if (png_image_write_to_memory(&png, file.data(), &size, 0, image.bytes.data(), 0, nullptr) == 0)
+    fail("cannot make a PNG: {}", &png.message[0]);
+  file.resize(size);
+  return file;
+}
+
 }  // namespace pipefit
