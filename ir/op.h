@@ -76,8 +76,15 @@ struct Op {
     size_t input = 0;
   };
 
+  struct Settings {
+    std::vector<std::string_view> reals, sizes, integers;
+  };
+
   std::string_view name;
   Arity arity;
+
+  // The attributes that the kernels read and `infer` does not. A graph's file must give them.
+  Settings settings;
 
   // The types of the outputs. Throws InputError for inputs or attributes that make no sense.
   std::function<Types(const Signature&)> infer;

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "ir/dim_division.h"
 #include "ir/file/reading.h"
 #include "ir/op.h"
@@ -7,26 +5,6 @@
 
 namespace pipefit::reading {
 namespace {
-
-// Attributes of the ops whose names start with `ops`, which do not bear on any shape.
-struct Needs {
-  std::string_view ops;
-  std::vector<std::string_view> reals, sizes, integers;
-};
-
-const std::vector<Needs>& all_needs() {
-  static const std::vector<Needs> needs = {
-      {"attention", {"scale"}, {}, {"causal", "stream"}},
-      {"batch_norm", {"epsilon"}},
-      {"dropout", {}, {}, {"stream"}},
-      {"fill", {"value"}},
-      {"group_total", {}, {"pixels"}, {"unbiased"}},
-      {"layer_norm", {"epsilon"}},
-      {"rms_norm", {"epsilon"}},
-      {"scale", {"factor", "shift"}},
-  };
-  return needs;
-}
 
 // Kernels walk x as [outer, examples, inner].
 void check_dropout(const Shape& shape, const Attributes& attributes) {
@@ -52,12 +30,10 @@ void check_kernel_attributes(const Graph& graph, const Node& node) {
   const Attributes& attributes = node.attributes;
   if (node.op->name == "fused" || attributes.has(kFactorType) || attributes.has(kPanels))
     reject("only the planner may add fused ops, '{}' and '{}'", kFactorType, kPanels);
-  for (const Needs& needs : all_needs()) {
-    if (!node.op->name.starts_with(needs.ops)) continue;
-    for (const std::string_view name : needs.reals) attributes.real(name);
-    for (const std::string_view name : needs.sizes) attributes.dim(name);
-    for (const std::string_view name : needs.integers) attributes.integer(name);
-  }
+  const Op::Settings& settings = node.op->settings;
+  for (const std::string_view name : settings.reals) attributes.real(name);
+  for (const std::string_view name : settings.sizes) attributes.dim(name);
+  for (const std::string_view name : settings.integers) attributes.integer(name);
   if (node.op->name == "dropout") check_dropout(graph.value(node.inputs[0]).type.shape, attributes);
 }
 

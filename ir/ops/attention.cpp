@@ -168,9 +168,11 @@ auto attention_work(AttentionInputs at, int products) {
 }  // namespace
 
 std::vector<Op> attention_ops() {
+  const Op::Settings settings = {.reals = {"scale"}, .integers = {"causal", "stream"}};
   return {
       {.name = "attention",
        .arity = {3, 5},
+       .settings = settings,
        .infer = [](const Signature& s) { return infer_forward(s, kAttentionForward); },
        .accepts = readable,
        .works_along = forward_works_along,
@@ -180,6 +182,7 @@ std::vector<Op> attention_ops() {
        .factors = 3},
       {.name = "attention_backward",
        .arity = {7, 9},
+       .settings = settings,
        .infer = [](const Signature& s) -> Types {
          check_backward(s);
          return {s.inputs[1], s.inputs[2], s.inputs[3]};
@@ -191,6 +194,7 @@ std::vector<Op> attention_ops() {
        .factors = 5},
       {.name = "attention_bias_backward",
        .arity = {8, 9},
+       .settings = settings,
        .infer = infer_bias_backward,
        .accepts = readable,
        .works_along = backward_works_along,

@@ -93,6 +93,7 @@ Tensors gradient(const Backward& b) {
 Op forward_op() {
   return {.name = "batch_norm",
           .arity = {3},
+          .settings = {.reals = {"epsilon"}},
           .infer = [](const Signature& s) -> Types {
             const Operands t(s.inputs[0], s.attributes);
             require(s.inputs == Types{t.x, t.weight, t.weight}, kMismatch);
@@ -110,6 +111,7 @@ Op forward_op() {
 Op sums_op() {
   return {.name = "batch_norm_sums",
           .arity = {4},
+          .settings = {.reals = {"epsilon"}},
           .infer = [](const Signature& s) -> Types {
             const Operands t(s.inputs[1], s.attributes);
             require(s.inputs == Types{t.x, t.x, t.statistic, t.statistic}, kMismatch);
@@ -125,6 +127,7 @@ Op sums_op() {
 Op backward_op() {
   return {.name = "batch_norm_backward",
           .arity = {7},
+          .settings = {.reals = {"epsilon"}},
           .infer = [](const Signature& s) -> Types {
             const Operands t(s.inputs[1], s.attributes);
             require(s.inputs == Types{t.x, t.x, t.weight, t.statistic, t.statistic, t.statistic,
@@ -146,6 +149,7 @@ Op backward_op() {
 Op total_op() {
   return {.name = "group_total",
           .arity = {1},
+          .settings = {.sizes = {"pixels"}, .integers = {"unbiased"}},
           .infer = [](const Signature& s) -> Types {
             const TensorType& statistic = s.inputs[0];
             require(is_float(statistic.dtype) && statistic.shape.size() == 2 &&

@@ -33,6 +33,7 @@ Tensors concat_gradient(const Backward& b) {
 std::vector<Op> creation_ops() {
   return {
       {.name = "fill",
+       .settings = {.reals = {"value"}},
        .infer = [](const Signature& s) -> Types {
          return {{s.attributes.dtype("dtype"), s.attributes.dims("shape")}};
        }},

@@ -25,6 +25,7 @@ void require_dropout(double rate, const TensorType& random_state) {
 std::vector<Op> dropout_ops() {
   return {{.name = "dropout",
            .arity = {2},
+           .settings = {.integers = {"stream"}},
            .infer = [](const Signature& s) -> Types {
              require(is_float(s.inputs[0].dtype), "the input must be float");
              require_dropout(s.attributes.real("rate"), s.inputs[1]);

@@ -75,6 +75,12 @@ Tensors mul_gradient(const Backward& b) {
   return {b.gradients[0] * b.inputs[1], b.gradients[0] * b.inputs[0]};
 }
 
+Op scale_op() {
+  Op op = following(float_elementwise_op("scale", 1, scale_gradient));
+  op.settings = {.reals = {"factor", "shift"}};
+  return op;
+}
+
 }  // namespace
 
 Op float_elementwise_op(std::string_view name, size_t arity, GradientRule gradient) {
@@ -106,7 +112,7 @@ std::vector<Op> elementwise_ops() {
       where_op(),
       comparison_op("less"),
       comparison_op("equal"),
-      following(float_elementwise_op("scale", 1, scale_gradient)),
+      scale_op(),
       following(number_elementwise_op("add", 2, add_gradient)),
       following(number_elementwise_op("sub", 2, sub_gradient)),
       following(number_elementwise_op("mul", 2, mul_gradient)),

@@ -41,6 +41,7 @@ Op forward_op() {
   return {
       .name = "layer_norm",
       .arity = {3},
+      .settings = {.reals = {"epsilon"}},
       .infer = [](const Signature& s) -> Types {
         const Operands t(s.inputs[0]);
         require(s.inputs == Types{t.x, t.weight, t.weight}, kMismatch);
@@ -68,6 +69,7 @@ Op forward_op() {
 Op backward_op() {
   return {.name = "layer_norm_backward",
           .arity = {5},
+          .settings = {.reals = {"epsilon"}},
           .infer = [](const Signature& s) -> Types {
             const Operands t(s.inputs[1]);
             require(s.inputs == Types{t.x, t.x, t.weight, t.statistic, t.statistic}, kMismatch);
@@ -86,6 +88,7 @@ Op backward_op() {
 Op weight_backward_op() {
   return {.name = "layer_norm_weight_backward",
           .arity = {4},
+          .settings = {.reals = {"epsilon"}},
           .infer = [](const Signature& s) -> Types {
             const Operands t(s.inputs[1]);
             require(s.inputs == Types{t.x, t.x, t.statistic, t.statistic}, kMismatch);
