@@ -54,31 +54,3 @@ if(PIPEFIT_HAS_CUDA)
   endforeach()
   message(STATUS "pipefit: CUDA ${CUDAToolkit_VERSION} for ${CMAKE_CUDA_ARCHITECTURES}")
 endif()
-
-# See runtime/gpu_module.h.
-function(pipefit_describe_gpu_build output)
-  set(digests "")
-  foreach(header ir/attributes.h ir/dim.h ir/error.h ir/tensor_type.h kernels/kernel.h
-          runtime/device.h runtime/gpu.h runtime/transport/transport.h runtime/transport/world.h)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${header})
-    file(SHA256 ${PROJECT_SOURCE_DIR}/${header} digest)
-    string(APPEND digests ${digest})
-  endforeach()
-  string(SHA256 digest ${digests})
-  string(SUBSTRING ${digest} 0 8 interface_digest)
-  set(architectures "")
-  if(PIPEFIT_HAS_CUDA AND CMAKE_CUDA_ARCHITECTURES MATCHES "^(native|all|all-major)$")
-    string(TOUPPER ${CMAKE_CUDA_ARCHITECTURES} choice)
-    string(REPLACE "-" "_" choice ${choice})
-    list(JOIN CMAKE_CUDA_ARCHITECTURES_${choice} " " architectures)
-  elseif(PIPEFIT_HAS_CUDA)
-    list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
-  endif()
-  configure_file(${PROJECT_SOURCE_DIR}/runtime/gpu_build.cpp.in ${output} @ONLY)
-endfunction()
-
-set(PIPEFIT_GPU_BUILD_SOURCE ${PROJECT_BINARY_DIR}/gpu_build.cpp)
-pipefit_describe_gpu_build(${PIPEFIT_GPU_BUILD_SOURCE})
-list(APPEND PIPEFIT_CUDA_RUNTIME_SOURCES
-     ${PIPEFIT_GPU_BUILD_SOURCE} ${PROJECT_SOURCE_DIR}/runtime/labelled_error.cpp
-     ${PROJECT_SOURCE_DIR}/runtime/thread_lanes.cpp)

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "launch/feed.h"
+#include "launch/files/trace.h"
 #include "launch/station.h"
-#include "launch/trace.h"
 #include "launch/trainer.h"
 
 namespace pipefit {

@@ -6,8 +6,8 @@
 
 #include "ir/op.h"
 #include "kernels/cpu/kernels.h"
-#include "launch/gpus.h"
 #include "launch/host.h"
+#include "launch/job/gpus.h"
 #include "launch/ranks.h"
 #include "launch/trainer.h"
 #include "runtime/cpu_device.h"

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "launch/request.h"
+#include "launch/job/request.h"
 #include "runtime/gpu.h"
 #include "runtime/transport/transport.h"
 

@@ -102,7 +102,6 @@ class Trainer {
 
   // The same on every rank. It changes nothing that a later step reads.
   EvaluationTotals evaluate(const Batch& batch);
-  bool can_evaluate() const { return evaluator_.has_value(); }
 
   // All that this rank may ask a Batch for, in training or in evaluation.
   bool reads(std::string_view input) const;

@@ -1,4 +1,4 @@
-# The pipefit package: put together in the build folder's python/, and installed into wheels.
+# The pipefit package: put together in the build folder's python/. cmake/wheel.cmake installs it.
 
 nanobind_add_module(pipefit_python NB_STATIC NB_SUPPRESS_WARNINGS PROTECT_STACK
   bindings/abandon.cpp
@@ -7,6 +7,12 @@ nanobind_add_module(pipefit_python NB_STATIC NB_SUPPRESS_WARNINGS PROTECT_STACK
   bindings/module.cpp
   bindings/session.cpp)
 target_link_libraries(pipefit_python PRIVATE pipefit_session pipefit_flags)
+# Debian keeps a part of Python's headers there, where conda's compiler does not look.
+if(Python_INCLUDE_DIRS MATCHES "^/usr/include")
+  foreach(target pipefit_python nanobind-static)
+    target_compile_options(${target} PRIVATE -idirafter/usr/include)
+  endforeach()
+endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/pipefit)
 set_target_properties(pipefit_python PROPERTIES
@@ -20,15 +26,5 @@ foreach(entry IN LISTS entries)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/pipefit/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
 
-# The module and the command each look for the CUDA back end in their own folder.
-set(binaries pipefit_python pipefit)
-if(PIPEFIT_HAS_CUDA)
-  add_dependencies(pipefit_python pipefit_cuda)
-  file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib/libpipefit_cuda.so ${package}/libpipefit_cuda.so
-       SYMBOLIC)
-  list(APPEND binaries pipefit_cuda)
-endif()
-if(SKBUILD)
-  set_target_properties(${binaries} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS ${binaries} DESTINATION pipefit)
-endif()
+pipefit_needs_modules(pipefit_python)
+file(CREATE_LINK ${PIPEFIT_MODULE_FOLDER} ${package}/_lib SYMBOLIC)

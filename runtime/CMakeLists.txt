@@ -1,11 +1,12 @@
 pipefit_library(runtime
   SOURCES
+    ${PIPEFIT_BUILD_FACTS}
     binder.cpp
     cpu_device.cpp
     executor.cpp
     gpu.cpp
-    ${PIPEFIT_GPU_BUILD_SOURCE}
     labelled_error.cpp
+    module.cpp
     non_finite.cpp
     stretches.cpp
     thread_lanes.cpp
@@ -14,8 +15,6 @@ pipefit_library(runtime
     transport/paired_world.cpp
     transport/ring.cpp
     transport/thread_world.cpp
-    transport/last_words.cpp
-    transport/watchdog.cpp
   USES pipefit_ir Threads::Threads ${CMAKE_DL_LIBS})
 
 # The CUDA module has copies, and a test that links both must be able to leave these out.
@@ -23,10 +22,11 @@ set_source_files_properties(labelled_error.cpp thread_lanes.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(PIPEFIT_HAS_MPI)
-  target_sources(pipefit_runtime PRIVATE
-                 transport/doorbell.cpp transport/mpi_host.cpp transport/mpi_wire.cpp
-                 transport/mpi_world.cpp)
-  target_link_libraries(pipefit_runtime PRIVATE MPI::MPI_CXX)
+  target_sources(pipefit_runtime PRIVATE transport/mpi_loader.cpp)
+  pipefit_module(mpi
+    SOURCES transport/doorbell.cpp transport/last_words.cpp transport/mpi_host.cpp
+            transport/mpi_wire.cpp transport/mpi_world.cpp transport/watchdog.cpp
+    USES pipefit_runtime MPI::MPI_CXX)
 else()
   target_sources(pipefit_runtime PRIVATE transport/no_mpi_world.cpp)
 endif()

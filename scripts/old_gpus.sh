@@ -36,7 +36,7 @@ build_with_cuda12() {
     -DCMAKE_CUDA_ARCHITECTURES='61-real;70-real' || die "CMake failed, as shown above."
   cmake --build "$work" --target pipefit_cuda -- -j "$(job_count)" --quiet
   local binaries architecture
-  binaries=$("$cuda12/bin/cuobjdump" --list-elf "$work/lib/libpipefit_cuda.so")
+  binaries=$("$cuda12/bin/cuobjdump" --list-elf "$work/lib/pipefit/libpipefit_cuda.so")
   for architecture in sm_61 sm_70; do
     [[ $binaries == *$architecture* ]] || die "the module has no code for $architecture."
   done
@@ -57,13 +57,13 @@ link_with_cuda11() {
   (
     cd "$objects"
     printf '%s\0' "$root"/{kernels,runtime}/cuda/*.cpp "$root/runtime/labelled_error.cpp" \
-      "$root/runtime/thread_lanes.cpp" "$work/gpu_build.cpp" |
+      "$root/runtime/thread_lanes.cpp" "$work/build_facts.cpp" |
       grep -zv '/cudnn_[a-z]*\.cpp$' | # These need cuDNN 9.
       xargs -0 -P "$(job_count)" -n 1 ccache "$CXX" -std=c++20 -fPIC -Wall -Werror -I "$root" \
         -isystem "$headers11" -isystem "$cuda11/include" -c
   )
   mapfile -t kernels < <(find "$work/kernels/cuda" -name '*.cu.o' -exec nm -gP --defined-only {} + |
-    awk '$2 == "T" { print "-Wl,--defsym=" $1 "=pipefit_gpu_module_version" }')
+    awk '$2 == "T" { print "-Wl,--defsym=" $1 "=pipefit_module_version" }')
   "$CXX" -shared -pthread -Wl,--no-undefined -o "$objects/module.so" "$objects"/*.o "${kernels[@]}" \
     "$work/ir/libpipefit_ir.a" "$cuda11"/lib/lib{cudart,cublas,cudnn,nccl}.so -lfmt -ldl
 }

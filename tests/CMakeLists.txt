@@ -1,4 +1,3 @@
-find_package(GTest REQUIRED)
 include(GoogleTest)
 
 set(test_seconds 300)
@@ -82,6 +81,7 @@ pipefit_test(plan_file SOURCES partition/file/cluster_file_test.cpp partition/fi
 target_compile_definitions(plan_file_test PRIVATE
   PIPEFIT_FIRST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/partition/file/version1")
 add_subdirectory(launch)
+pipefit_test(api SOURCES api/api_test.cpp USES pipefit::pipefit pipefit_settings)
 add_subdirectory(fuzz)
 if(PIPEFIT_HAS_CUDA AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_subdirectory(emulator)

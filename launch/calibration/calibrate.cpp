@@ -9,11 +9,11 @@
 #include "ir/text.h"
 #include "kernels/cpu/kernels.h"
 #include "launch/calibration/measure.h"
-#include "launch/gpus.h"
+#include "launch/files/text_file.h"
 #include "launch/host.h"
+#include "launch/job/gpus.h"
 #include "launch/output.h"
 #include "launch/ranks.h"
-#include "launch/text_file.h"
 #include "partition/cost.h"
 #include "runtime/transport/gather.h"
 

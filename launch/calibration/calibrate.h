@@ -1,7 +1,7 @@
 #pragma once
 
-#include "launch/options.h"
-#include "launch/request.h"
+#include "launch/job/options.h"
+#include "launch/job/request.h"
 
 namespace pipefit {
 

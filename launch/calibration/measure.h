@@ -1,7 +1,7 @@
 #pragma once
 
 #include "launch/calibration/costs.h"
-#include "launch/request.h"
+#include "launch/job/request.h"
 
 namespace pipefit {
 

@@ -2,7 +2,7 @@
 
 // One checkpoint's files. Every rank calls these together, and they throw AgreedError.
 
-#include "launch/job_facts.h"
+#include "launch/job/job_facts.h"
 #include "launch/trainer.h"
 #include "runtime/checkpoint/record.h"
 

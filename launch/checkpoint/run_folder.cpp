@@ -7,9 +7,9 @@
 
 #include "ir/text.h"
 #include "launch/checkpoint/tensors.h"
-#include "launch/distilled_files.h"
+#include "launch/files/distilled_files.h"
+#include "launch/files/text_file.h"
 #include "launch/ranks.h"
-#include "launch/text_file.h"
 #include "runtime/transport/gather.h"
 
 namespace pipefit {

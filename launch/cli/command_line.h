@@ -2,16 +2,16 @@
 
 #include <string>
 
-#include "launch/commands.h"
+#include "launch/commands/commands.h"
 
 namespace pipefit {
 
 struct CommandLine {
-  enum class Command { kShowText, kPlan, kTrain, kEval, kBench, kSimulate, kDoctor };
+  enum class Command { kHelp, kVersion, kPlan, kTrain, kEval, kBench, kSimulate, kDoctor };
 
-  Command command = Command::kShowText;
+  Command command = Command::kHelp;
   std::string name = "--help";
-  std::string text;  // The help or the version.
+  std::string help;
   JobOptions job;
   RunOptions run;
   StudyQuestion study;
@@ -20,12 +20,5 @@ struct CommandLine {
 
 // Throws InputError.
 CommandLine parse_command_line(int argc, const char* const* argv);
-
-// Only the flags of the job, the devices and the overrides, such as {"--batch", "32", "--dim",
-// "source=16..512"}; and those of checkpoints, if there is a place for them. Throws InputError.
-JobOptions parse_job_flags(const std::vector<std::string>& words, SavingOptions* saving = nullptr);
-
-// A message with its flags spelled as Python's keywords: --norm-group becomes `norm_group`.
-std::string with_keywords(std::string_view message);
 
 }  // namespace pipefit

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launch/options.h"
+#include "launch/job/options.h"
 
 namespace CLI {
 class App;

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
-
 #include <cmath>
 #include <string>
 #include <utility>
@@ -105,5 +104,13 @@ class Flags {
   CLI::App& app_;
   std::string group_;
 };
+
+inline std::vector<std::string> flags_of(const CLI::App& app) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  return flags;
+}
 
 }  // namespace pipefit

@@ -1,8 +1,9 @@
 #include <csignal>
 
 #include "launch/cli/command_line.h"
-#include "launch/job_facts.h"
+#include "launch/job/job_facts.h"
 #include "launch/output.h"
+#include "launch/versions.h"
 
 namespace pipefit {
 namespace {
@@ -26,8 +27,11 @@ ExitStatus run_command(const CommandLine& line, World& processes) {
       return simulate_command(line.study, line.format, processes);
     case CommandLine::Command::kDoctor:
       return doctor_command(line.format, processes);
-    case CommandLine::Command::kShowText:
-      if (processes.rank() == 0) print_result(line.text);
+    case CommandLine::Command::kVersion:
+      if (processes.rank() == 0) print_result(versions_text(versions()));
+      break;
+    case CommandLine::Command::kHelp:
+      if (processes.rank() == 0) print_result(line.help);
   }
   return kDone;
 }

@@ -2,11 +2,12 @@
 
 #include "kernels/cases/cases.h"
 #include "kernels/cpu/kernels.h"
-#include "launch/commands.h"
+#include "launch/commands/commands.h"
 #include "launch/doctor/checks.h"
-#include "launch/gpus.h"
 #include "launch/host.h"
+#include "launch/job/gpus.h"
 #include "launch/output.h"
+#include "launch/versions.h"
 #include "runtime/cpu_device.h"
 #include "runtime/transport/host_transport.h"
 
@@ -23,17 +24,14 @@ std::string dump(const Json& json) {
 
 // What this process can tell without opening a device.
 struct Survey {
-  Json versions;
+  Versions versions;
   std::vector<GpuFacts> gpus;
   std::string why_no_gpu;
 };
 
 Survey survey() {
-  Survey found{{{"pipefit", PIPEFIT_VERSION},
-                {"MPI", mpi_version()},
-                {"CPU kernels", describe_cpu_kernels()}}};
+  Survey found{versions()};
   try {
-    for (const auto& [name, version] : gpu_backend().versions()) found.versions[name] = version;
     found.gpus = gpu_backend().gpus();
   } catch (const Error& error) {
     found.why_no_gpu = error.what();
@@ -128,10 +126,7 @@ class Examination {
 };
 
 std::string survey_text(const Survey& found) {
-  std::string text;
-  for (const auto& [name, version] : found.versions.items()) {
-    text += fmt::format("{:<16}{}\n", name, version.get<std::string>());
-  }
+  std::string text = versions_text(found.versions);
   if (found.gpus.empty()) text += fmt::format("\nNo GPU can be used: {}\n", found.why_no_gpu);
   return text;
 }
@@ -186,9 +181,11 @@ ExitStatus doctor_command(Format format, World& processes) {
   if (prints_text)
     print_result(ok ? "\nAll checks passed.\n" : "\nSomething is wrong; see above.\n");
   if (processes.rank() == 0 && format == Format::kJson) {
+    Json by_name;
+    for (const auto& [name, version] : found.versions) by_name[name] = version;
     print_result(dump({{"version", 1},
                        {"ok", ok},
-                       {"versions", found.versions},
+                       {"versions", by_name},
                        {"why_no_gpu", found.why_no_gpu},
                        {"devices", devices}}) +
                  "\n");

@@ -1,3 +1,3 @@
 pipefit_library(session
-  SOURCES crew.cpp processes.cpp session.cpp team.cpp tensor_batch.cpp
+  SOURCES crew.cpp planning.cpp processes.cpp session.cpp team.cpp tensor_batch.cpp
   USES pipefit_launch)

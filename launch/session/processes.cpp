@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <ranges>
 
-#include "launch/job_facts.h"
+#include "launch/job/job_facts.h"
 #include "launch/output.h"
 #include "launch/ranks.h"
 #include "launch/session/crew.h"

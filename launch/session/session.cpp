@@ -8,22 +8,15 @@
 
 #include "ir/text.h"
 #include "launch/divergence.h"
+#include "launch/files/report_file.h"
+#include "launch/files/run_paths.h"
 #include "launch/ranks.h"
-#include "launch/report_file.h"
-#include "launch/run_paths.h"
 #include "runtime/transport/gather.h"
 
 namespace pipefit {
 namespace {
 
 constexpr std::chrono::seconds kLongestClosing{10};
-
-PrintedPlan printed(const Report& report, const JobOptions& options, World& processes) {
-  write_report(options, report, processes);
-  const bool prints = processes.rank() == 0;
-  return {processes.all_gather(prints ? report_text(report) : "").front(),
-          processes.all_gather(prints ? report_json(report) : "").front()};
-}
 
 // The files' weights, and zeros in place of those that the caller is about to write.
 class StartingWeights : public WeightSource {
@@ -95,26 +88,6 @@ Bytes size_of_weight(const Model& model, const std::string& name) {
 }
 
 }  // namespace
-
-PrintedPlan plan_job(OpenedModel opened, const JobOptions& options) {
-  const std::shared_ptr<Processes> processes =
-      options.devices.empty() || lower_case(options.devices) == "auto" ? Processes::launched()
-                                                                       : Processes::alone();
-  const auto lock = processes->meet({"plan()"});
-  World& world = processes->world();
-  check_report_path(options, world);
-  const Request request = read_request(std::move(opened), options, Intent::kPlanOnly, world);
-  Report report;
-  if (request.opens_gpus) {
-    report = Team(request, processes).report();
-  } else {
-    together(world, [&] { report = make_report(request, request.question, world.rank()); });
-  }
-  together(world, [&] {
-    if (world.rank() == 0) save_plan(options, request, report.plan);
-  });
-  return printed(report, options, world);
-}
 
 Session::Session(OpenedModel opened, const SessionOptions& options,
                  const std::atomic<bool>& cancelled)

@@ -5,20 +5,13 @@
 #include <set>
 
 #include "ir/sizes.h"
-#include "launch/model_folder.h"
+#include "launch/files/model_folder.h"
+#include "launch/session/planning.h"
 #include "launch/session/processes.h"
 #include "launch/session/team.h"
 #include "launch/session/tensor_batch.h"
 
 namespace pipefit {
-
-// A plan as the command prints it, with rank 0's advice on every process.
-struct PrintedPlan {
-  std::string text, json;
-};
-
-// Only with `auto` devices do the processes of a launcher call this together.
-PrintedPlan plan_job(OpenedModel opened, const JobOptions& options);
 
 struct SessionOptions {
   JobOptions job;

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "launch/model_folder.h"
+#include "launch/files/model_folder.h"
 #include "models/distillation.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/bindings.h"

@@ -1,4 +1,5 @@
-#include "launch/cli/command_line.h"
+#include "ir/error.h"
+#include "launch/cli/settings.h"
 #include "python/bindings/bindings.h"
 
 namespace pipefit {

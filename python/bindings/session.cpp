@@ -5,7 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "launch/cli/command_line.h"
+#include "launch/cli/settings.h"
 #include "launch/divergence.h"
 #include "launch/session/session.h"
 #include "python/bindings/abandon.h"
@@ -60,8 +60,8 @@ auto plan(nb::handle source, const Words& flags) {
 
 std::shared_ptr<Session> start(nb::handle source, const Words& flags, const nb::bytes& weights,
                                const nb::bytes& out, int64_t steps, std::set<std::string> given) {
-  SessionOptions options{.steps = steps, .given = std::move(given)};
-  options.job = parse_job_flags(flags, &options.saving);
+  RunOptions run;
+  SessionOptions options{parse_job_flags(flags, &run), run.saving, steps, std::move(given)};
   options.saving.out = out.c_str();
   options.job.weights = weights.c_str();
   const auto result = std::make_shared<std::shared_ptr<Session>>();

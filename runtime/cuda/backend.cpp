@@ -124,11 +124,9 @@ class CudaBackend : public GpuBackend {
 }  // namespace
 }  // namespace pipefit::cuda
 
-[[gnu::visibility("default")]] const char* pipefit_gpu_module_version() {
-  return pipefit::gpu_interface_version();
-}
+const char* pipefit_module_version() { return pipefit::module_interface_version(); }
 
-[[gnu::visibility("default")]] const pipefit::GpuBackend* pipefit_gpu_module_backend() {
+const pipefit::GpuBackend* pipefit_gpu_module_backend() {
   static const pipefit::cuda::CudaBackend backend;
   return &backend;
 }

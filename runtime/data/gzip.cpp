@@ -63,6 +63,8 @@ File temporary_file() {
 
 }  // namespace
 
+std::string zlib_version_text() { return zlibVersion(); }
+
 bool is_gzip(const File& file) {
   std::array<std::byte, 2> magic{};
   if (file.size() >= std::ssize(magic)) file.read(0, magic);

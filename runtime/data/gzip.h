@@ -6,6 +6,8 @@
 
 namespace pipefit {
 
+std::string zlib_version_text();
+
 bool is_gzip(const File& file);
 
 // At most `count` bytes from the start of a file, or of what it unpacks to if it is a gzip file.

@@ -15,8 +15,8 @@
 #include <mutex>
 
 #include "runtime/transport/deadline.h"
-#include "runtime/transport/launcher.h"
 #include "runtime/transport/mpi_host.h"
+#include "runtime/transport/mpi_module.h"
 #include "runtime/transport/mpi_wire.h"
 #include "runtime/transport/paired_world.h"
 
@@ -261,26 +261,21 @@ class MpiWorld : public PairedWorld {
   std::optional<Watchdog> watchdog_;
 };
 
-}  // namespace
+std::unique_ptr<World> start_mpi(int least_size) { return std::make_unique<MpiWorld>(least_size); }
 
-std::unique_ptr<World> launched_world(std::optional<Seconds> patience) {
-  const std::optional<int> ranks = launched_ranks();
-  if (!ranks) return nullptr;
-  delay_aborts_of_open_mpi();
-  std::optional<Deadline> deadline;
-  if (patience) {
-    deadline.emplace(*patience, fmt::format("error: not all ranks have started within {} s. Check "
-                                            "the hosts and their links, or raise --timeout.\n",
-                                            *patience));
-  }
-  return std::make_unique<MpiWorld>(*ranks);
-}
-
-std::string mpi_version() {
+std::string library_version() {
   std::string text(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
   int length = 0;
   check_mpi(MPI_Get_library_version(text.data(), &length), "MPI_Get_library_version");
   return text.substr(0, text.find_first_of(std::string_view(",\n\0", 3)));
 }
 
+}  // namespace
 }  // namespace pipefit
+
+const char* pipefit_module_version() { return pipefit::module_interface_version(); }
+
+const pipefit::MpiModule* pipefit_mpi_module() {
+  static constexpr pipefit::MpiModule kModule = {pipefit::start_mpi, pipefit::library_version};
+  return &kModule;
+}

@@ -86,7 +86,7 @@ std::vector<std::unique_ptr<World>> thread_worlds(int size);
 // ends.
 std::unique_ptr<World> launched_world(std::optional<Seconds> patience = std::nullopt);
 
-// The library's name and version, or that this build has none.
+// The library's name and version, or that this build has none. Throws Error if it cannot be loaded.
 std::string mpi_version();
 
 }  // namespace pipefit

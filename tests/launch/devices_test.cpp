@@ -1,6 +1,6 @@
-#include "launch/devices.h"
-
 #include <gmock/gmock.h>
+
+#include "launch/job/devices.h"
 
 namespace pipefit {
 namespace {

@@ -1,10 +1,9 @@
-#include "launch/gpus.h"
-
 #include <gmock/gmock.h>
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/reference/kernels.h"
 #include "launch/doctor/checks.h"
+#include "launch/job/gpus.h"
 #include "launch/ranks.h"
 #include "models/builtin.h"
 #include "runtime/transport/host_transport.h"

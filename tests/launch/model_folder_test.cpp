@@ -1,7 +1,6 @@
-#include "launch/model_folder.h"
-
+#include "launch/files/model_folder.h"
 #include "ir/file/graph_file.h"
-#include "launch/cli/command_line.h"
+#include "launch/cli/settings.h"
 #include "models/builtin.h"
 #include "tests/runtime/data/scratch.h"
 

@@ -1,6 +1,6 @@
-#include "launch/progress.h"
-
 #include <gmock/gmock.h>
+
+#include "launch/commands/progress.h"
 
 namespace pipefit {
 namespace {

@@ -8,8 +8,9 @@ from command import TINY, pipefit, the_error
 CASES = {
     "": "give a command",
     "trian gpt": "Did you mean train?",
+    "--verison": "Did you mean --version?",
     "plan": "MODEL is required",
-    "plan gtp": "unknown model 'gtp'",
+    "plan gtp": "Did you mean gpt?",
     "plan gpt extra": "unexpected word 'extra'",
     "plan gpt --bacth 4": "Did you mean --batch?",
     "plan gpt --batch": "--batch",

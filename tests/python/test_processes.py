@@ -237,7 +237,7 @@ def test_the_cuda_back_end_runs_and_is_found_inside_the_package():
         error_of(lambda: trainer(devices="V100"))
         say([line.split()[-1] for line in open("/proc/self/maps") if "libpipefit_cuda" in line])
     """
-    own = Path(pipefit.__file__).with_name("libpipefit_cuda.so")
+    own = Path(pipefit.__file__).parent / "_lib/libpipefit_cuda.so"
     assert str(own.resolve()) in said(script)[0]
 
 

@@ -13,6 +13,7 @@ pipefit_test(runtime
 if(PIPEFIT_HAS_MPI)
   add_executable(mpi_world_test ${world_contract} transport/mpi_ranks.cpp)
   target_link_libraries(mpi_world_test PRIVATE pipefit_runtime GTest::gmock)
+  add_dependencies(mpi_world_test pipefit_mpi)
   target_compile_options(mpi_world_test PRIVATE -O0)
   set_target_properties(mpi_world_test PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -84,4 +84,6 @@ Image read_image(const std::string& path) {
   }
 }
 
+std::string describe_image_codecs() { return jpeg_library() + ", " + png_library(); }
+
 }  // namespace pipefit

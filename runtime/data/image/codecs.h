@@ -13,6 +13,9 @@ struct Decoded {
 Decoded decode_jpeg(std::span<const uint8_t> file);
 Decoded decode_png(std::span<const uint8_t> file);
 
+std::string jpeg_library();
+std::string png_library();
+
 Image blank_image(int64_t height, int64_t width, int64_t channels);  // Up to kMostPixels.
 
 }  // namespace pipefit

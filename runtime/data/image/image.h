@@ -26,4 +26,6 @@ std::string encode_png(const Image& image);
 // Throws InputError if this build cannot read images.
 void require_image_codecs();
 
+std::string describe_image_codecs();  // The libraries and their versions.
+
 }  // namespace pipefit

@@ -9,6 +9,7 @@
 // clang-format on
 
 #include "ir/error.h"
+#include "ir/text.h"
 #include "runtime/data/image/codecs.h"
 
 namespace pipefit {
@@ -107,6 +108,14 @@ Decoded decode_jpeg(std::span<const uint8_t> file) {
   Decoded decoded = Decoder().decode(file);
   if (decoded.image.channels == 4) cmyk_to_rgb(decoded.image);
   return decoded;
+}
+
+// Only its table of messages has the version of the library that is loaded.
+std::string jpeg_library() {
+  jpeg_error_mgr errors{};
+  return fmt::format(
+      "libjpeg {}",
+      split_text(jpeg_std_error(&errors)->jpeg_message_table[JMSG_VERSION], ' ').front());
 }
 
 }  // namespace pipefit

@@ -16,4 +16,6 @@ Image read_image(const std::string& /*path*/) {
 
 std::string encode_png(const Image& /*image*/) { return ""; }
 
+std::string describe_image_codecs() { return "not in this build"; }
+
 }  // namespace pipefit

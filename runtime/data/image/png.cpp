@@ -99,4 +99,6 @@ std::string encode_png(const Image& image) {
   return file;
 }
 
+std::string png_library() { return fmt::format("libpng {}", png_get_libpng_ver(nullptr)); }
+
 }  // namespace pipefit

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "kernels/cpu/kernels.h"
-#include "launch/gpus.h"
+#include "launch/job/gpus.h"
 #include "runtime/gpu_module.h"
 #include "tests/emulator/control.h"
 #include "tests/support/random_run.h"
