@@ -68,6 +68,7 @@ pipefit_library(partition
     search/fastest.cpp
     search/grids.cpp
     search/leanest.cpp
+    search/level_timer.cpp
     search/levels.cpp
     search/offload.cpp
     search/open_pipeline.cpp

@@ -75,10 +75,9 @@ class Search {
 
   Found run() && {
     const std::vector<Grid> grids = grids_to_try(problem_, overrides_);
-    const bool is_bound = overrides_.schedule && problem_.training.trains();
+    const ScheduleKind schedule = first_schedule(problem_, overrides_);
     for (const Grid& grid : grids) {
-      for (const int count : grid.micro_batches)
-        add({&grid.ranks, count, is_bound ? *overrides_.schedule : ScheduleKind::k1F1B});
+      for (const int count : grid.micro_batches) add({&grid.ranks, count, schedule});
     }
     work();
     if (lowerings_left_ <= 0 && misses_ > std::ssize(outcomes_) / 2) return std::move(found_);

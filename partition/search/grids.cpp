@@ -5,6 +5,7 @@
 
 #include "ir/error.h"
 #include "ir/text.h"
+#include "partition/search/open_pipeline.h"
 #include "partition/search/placements.h"
 #include "partition/search/search.h"
 
@@ -12,8 +13,7 @@ namespace pipefit {
 namespace {
 
 int most_stages_of(const Problem& problem, const Overrides& overrides) {
-  const bool is_bound = overrides.schedule && problem.training.trains();
-  return problem.chain.size() / (is_bound ? traits_of(*overrides.schedule).chunks(1) : 1);
+  return problem.chain.size() / traits_of(first_schedule(problem, overrides)).chunks(1);
 }
 
 void check_overrides(const Problem& problem, const Overrides& overrides) {

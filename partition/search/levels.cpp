@@ -4,8 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "partition/cost.h"
-#include "partition/lower/buckets.h"
+#include "partition/search/level_timer.h"
 
 namespace pipefit {
 namespace {
@@ -19,8 +18,6 @@ struct WindowSize {
   double exposed;
 };
 constexpr std::array<WindowSize, 4> kWindows = {{{2, 0.2}, {1, 0.4}, {0.25, 0.8}, {0, 1}}};
-
-constexpr double kDeferred = 0.9;  // The share of the weight gradients that have room to wait.
 
 // Both start with the tables. One then moves all the state before it streams any weight.
 enum class Ladder { kStateFirst, kStreaming };
@@ -63,13 +60,8 @@ class Chooser {
         recomputer_(*pipeline.recomputer),
         weights_(pipeline.weights->of(range)),
         demand_{range, stage_.in_flight, pipeline.recompute},
-        is_first_(id == 0),
-        around_(bytes_around(pipeline, id, range, rings)) {
-    if (rings == Rings::kIgnored) return;
-    const MemoryProfile& memory = recomputer_.memory();
-    in_ = crossing(stage_.before, memory.entering(range), memory.gradients_out(range));
-    out_ = crossing(stage_.after, memory.leaving(range), memory.gradients_in(range));
-  }
+        around_(bytes_around(pipeline, id, range, rings)),
+        timer_(pipeline, id, weights_, range, rings) {}
 
   bool is_pressed() const { return recomputer_.most_bytes(demand_) > limit_of(sized({}, false)); }
 
@@ -108,11 +100,6 @@ class Chooser {
   }
 
  private:
-  static Seconds crossing(const Link& link, Bytes values, Bytes gradients) {
-    if (link == Link()) return 0;
-    return transfer_seconds(link, values) + transfer_seconds(link, gradients);
-  }
-
   bool can_shard() const {
     return pipeline_.replicas() > 1 && is_elementwise(optimizer_) && weights_.trained() > 0;
   }
@@ -218,8 +205,8 @@ class Chooser {
     const auto weigh = [&](Level level, double exposed) {
       if (level.host > stage_.host_room || limit_of(level) < all.front().bytes) return;
       level.recomputation.seconds = seconds_at(all, limit_of(level));
-      time_tasks(level, exposed);
-      time_closing(level);
+      timer_.time_tasks(level, exposed);
+      timer_.time_closing(level);
       if (best && merit(level) >= merit(*best)) return;
       best = level;
       best_exposed = exposed;
@@ -266,86 +253,15 @@ class Chooser {
 
   void consider(Level level, double exposed) {
     if (level.host > stage_.host_room) return;
-    time_tasks(level, exposed);
-    time_closing(level);
+    timer_.time_tasks(level, exposed);
+    timer_.time_closing(level);
     if (best_ && merit(level) >= merit(*best_)) return;
     const auto recomputation = recomputer_.cheapest(demand_, limit_of(level), *stage_.times);
     if (!recomputation) return;
     level.recomputation = *recomputation;
     level.activations += recomputation->bytes;
-    time_tasks(level, exposed);
+    timer_.time_tasks(level, exposed);
     if (!best_ || merit(level) < merit(*best_)) best_ = level;
-  }
-
-  void time_tasks(Level& level, double exposed) const {
-    const Seconds forward = stage_.times->forward(level.range);
-    const double again = forward > 0 ? level.recomputation.seconds / forward : 0;
-    double forward_bytes = 0, backward_bytes = 0;
-    for (int sort = 0; sort < kSortCount; ++sort) {
-      const WeightGroup& group = weights_.groups[sort];
-      // A copy's latency counts as the bytes that would take as long.
-      const Link& link = stage_.device.host.link;
-      const double bytes = group.forward_reads + group.backward_reads + group.adds;
-      if (bytes == 0) continue;
-      const double share = level.offloading.streamed[sort] *
-                           (1 + group.pieces * link.latency * link.bandwidth / bytes);
-      forward_bytes += share * group.forward_reads;
-      backward_bytes += share * (group.backward_reads + again * group.forward_reads +
-                                 std::min(2, pipeline_.micro_batches) * group.adds);
-    }
-    const auto beside = [&](Seconds kernels, double bytes) {
-      const Seconds copies = bytes / stage_.device.host.link.bandwidth;
-      return std::max(kernels, copies) + exposed * std::min(kernels, copies);
-    };
-    level.forward = beside(forward, forward_bytes);
-    level.backward =
-        beside(stage_.times->backward(level.range) + level.recomputation.seconds, backward_bytes);
-    // What is recomputed is not there to wait for its weight gradients.
-    const Seconds cheap = stage_.times->recomputing(kKeepCostly, level.range);
-    const double kept = 1 - (level.recomputation.seconds - cheap) / std::max(forward, 1e-12);
-    level.deferrable = std::clamp(kept, 0.0, kDeferred) * stage_.times->deferrable(level.range);
-    level.in = in_;
-    level.out = out_;
-  }
-
-  // Only the first stage can all-reduce during its last task: the others send after it.
-  void time_closing(Level& level) const {
-    const StageDevice& device = stage_.device;
-    const Bytes trained = weights_.trained();
-    if (trained == 0) return;
-    Bytes streamed = 0, travelling = 0;
-    for (int sort = 0; sort < kSortCount; ++sort) {
-      const Offloading& shares = level.offloading;
-      streamed += shares.streamed[sort] * weights_.groups[sort].trained;
-      travelling += (shares.state[sort] - shares.streamed[sort]) * weights_.groups[sort].trained;
-    }
-    const Bytes resident = trained - streamed;
-    const int replicas = pipeline_.replicas();
-    const int parts = level.sharded ? replicas : 1;
-    const int64_t buckets = ceil_div(resident + 1, kBucketBytes);
-    const auto pass_over = [](const DeviceKind& kind, Bytes bytes) {
-      return bytes == 0 ? 0 : kernel_seconds(kind, {.bytes = static_cast<double>(bytes)});
-    };
-    const auto copying = [&](Bytes bytes) { return bytes / device.host.link.bandwidth; };
-    const auto on_host = [&](Bytes bytes) {
-      return bytes == 0 ? 0 : update_seconds(device.host.processor, bytes, optimizer_);
-    };
-
-    level.opening = buckets * pass_over(device.kind, resident / buckets);
-    level.summing = buckets * pass_over(device.kind, resident / buckets / parts) +
-                    pass_over(device.host.processor, streamed);
-    level.updating =
-        buckets *
-            update_seconds(device.kind, (resident - travelling) / buckets / parts, optimizer_) +
-        std::max(copying(3 * travelling / parts), on_host(travelling / parts)) + on_host(streamed);
-    if (replicas == 1) return;
-    const Seconds one =
-        all_reduce_seconds(stage_.ring, resident / buckets, replicas) / (level.sharded ? 2 : 1);
-    const Seconds hidden = is_first_ ? (buckets - 1) * std::min(one, level.backward / buckets) : 0;
-    level.summing +=
-        buckets * one - hidden +
-        std::max(all_reduce_seconds(stage_.ring, streamed, replicas), copying(2 * streamed));
-    if (level.sharded) level.updating += buckets * one;
   }
 
   const OpenPipeline& pipeline_;
@@ -354,9 +270,8 @@ class Chooser {
   Recomputer& recomputer_;
   RangeWeights weights_;
   Recomputer::Demand demand_;
-  bool is_first_;
   Bytes around_;
-  Seconds in_ = 0, out_ = 0;
+  LevelTimer timer_;
   std::optional<Level> best_;
 };
 

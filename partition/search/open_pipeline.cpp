@@ -65,6 +65,11 @@ void apportion(OpenPipeline& pipeline) {
 
 }  // namespace
 
+ScheduleKind first_schedule(const Problem& problem, const Overrides& overrides) {
+  return overrides.schedule && problem.training.trains() ? *overrides.schedule
+                                                         : ScheduleKind::k1F1B;
+}
+
 double hope_of(ScheduleKind schedule, int stages, int micro_batches) {
   const int filling = stages - 1;
   // A micro-batch must still go through all stages and back.
@@ -105,7 +110,7 @@ OpenPipeline Profiles::pipeline(const Seating& seating, int micro_batches,
       .recomputer =
           &recomputers_.try_emplace(examples, problem_, keepings_, examples).first->second,
       .micro_batches = micro_batches,
-      .schedule = trains ? overrides.schedule.value_or(ScheduleKind::k1F1B) : ScheduleKind::k1F1B,
+      .schedule = first_schedule(problem_, overrides),
       .recompute = trains ? overrides.recompute : Recompute::kNever,
       .offload = overrides.offload};
   const Topology topology(cluster, seating);

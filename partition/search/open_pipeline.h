@@ -52,6 +52,9 @@ struct OpenPipeline {
   void share_hosts_equally();
 };
 
+// What the search starts with: the schedule that the overrides name for training, or else 1F1B.
+ScheduleKind first_schedule(const Problem& problem, const Overrides& overrides);
+
 // About the least that a step can take under that schedule, for each second that it takes under
 // 1F1B.
 double hope_of(ScheduleKind schedule, int stages, int micro_batches);
