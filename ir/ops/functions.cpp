@@ -72,6 +72,7 @@ std::vector<Op> function_ops() {
   return {
       unary_op("sin", [](Tensor dy, Tensor x, Tensor) { return dy * map("cos", x); }),
       unary_op("cos", [](Tensor dy, Tensor x, Tensor) { return -(dy * map("sin", x)); }),
+      unary_op("atan", [](Tensor dy, Tensor x, Tensor) { return dy / (x * x + 1.0); }),
       unary_op("rsqrt", [](Tensor dy, Tensor, Tensor y) { return dy * power(y, 3) * -0.5; }),
       unary_op("log1p", [](Tensor dy, Tensor x, Tensor) { return dy / (x + 1.0); }),
       unary_op("expm1", [](Tensor dy, Tensor, Tensor y) { return dy * (y + 1.0); }),

@@ -9,7 +9,7 @@
 
 namespace pipefit {
 
-// "sin", "cos", "rsqrt", "log1p", "expm1".
+// "sin", "cos", "atan", "rsqrt", "log1p", "expm1".
 // "floor" and "round", which takes a half to the even side. Their gradients are zero.
 // "sign": -1, 0 or 1, and 0 for NaN. Its gradient is zero.
 Tensor rsqrt(Tensor x);

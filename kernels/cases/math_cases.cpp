@@ -221,6 +221,8 @@ std::vector<OpCase> math_cases() {
   return {
       {"sin", function("sin", wide)},
       {"cos", function("cos", wide)},
+      {"atan", function("atan", wide)},
+      {"atan_extremes", at_extremes({"atan"})},
       {"sin_far", function("sin", halves)},
       {"floor", function("floor", wide)},
       {"floor_halves", function("floor", halves)},

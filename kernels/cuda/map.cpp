@@ -126,6 +126,7 @@ constexpr auto kFunctions =
                                   {"sin", kSin},
                                   {"cos", kCos},
                                   {"pow", kPow},
+                                  {"atan", kAtan},
                                   {"rsqrt", kRsqrt},
                                   {"log1p", kLog1p},
                                   {"expm1", kExpm1},

@@ -130,6 +130,7 @@ std::vector<Loop> elementwise_loops() {
       on_floats<1>("tanh", [](double x) { return std::tanh(x); }),
       on_floats<1>("erf", [](double x) { return std::erf(x); }),
       on_floats<1>("sin", [](double x) { return std::sin(x); }),
+      on_floats<1>("atan", [](double x) { return std::atan(x); }),
       on_floats<1>("cos", [](double x) { return std::cos(x); }),
       on_floats<1>("rsqrt", [](double x) { return 1 / std::sqrt(x); }),
       on_floats<1>("log1p", [](double x) { return std::log1p(x); }),

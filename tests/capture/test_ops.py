@@ -37,6 +37,7 @@ SEQUENCE_OPS = {
     ),
     "powers": lambda x: x**2 + x**3 + x.abs() ** 0.3 + 2**x + x.abs().pow(x) + x.square(),
     "roots": lambda x: x.abs().sqrt() + (x * x + 1).rsqrt() + x.abs().log() + x.abs().log2(),
+    "arctangent": lambda x: x.atan() + torch.arctan(3 * x),
     "functions": lambda x: x.cos() + x.erf() + x.expm1() + x.abs().log1p() + x.sinh() + x.cosh(),
     "rounding": lambda x: x * (x.floor() + x.ceil() + x.round() + x.trunc() + x.sign()) + x % 0.7,
     "top_k": lambda x: x.topk(3, 1).values.sum(1, True) * x.topk(6, largest=False).indices,

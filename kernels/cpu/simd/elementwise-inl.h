@@ -58,6 +58,7 @@ HWY_INLINE Floats log(Floats x) {
 }
 
 HWY_INLINE Floats tanh(Floats x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kFloats, x)); }
+HWY_INLINE Floats atan(Floats x) { return hn::Atan(kFloats, x); }
 HWY_INLINE Floats sqrt(Floats x) { return hn::Sqrt(x); }
 HWY_INLINE Floats relu(Floats x) { return hn::IfThenZeroElse(x < all(0), x); }
 HWY_INLINE Floats relu_backward(Floats dy, Floats y) { return hn::IfThenElseZero(y > all(0), dy); }
@@ -155,6 +156,7 @@ inline constexpr NamedMap kMaps[] = {
     {"erf", unary<erf>},
     {"sin", unary<wave<true>>},
     {"cos", unary<wave<false>>},
+    {"atan", unary<atan>},
     {"rsqrt", unary<rsqrt>},
     {"log1p", unary<log1p>},
     {"expm1", unary<expm1>},

@@ -35,6 +35,7 @@ enum class MapFunction {
   kReluBackward,
   kGelu,
   kGeluBackward,
+  kAtan,
   kRsqrt,
   kLog1p,
   kExpm1,

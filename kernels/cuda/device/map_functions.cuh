@@ -95,6 +95,8 @@ __device__ Pack<T, N> compute_own(const MapStep& step, int64_t, Pack<T, N> a, Pa
     case F::kGeluBackward:
       return each([](T dy, T x) { return dy * (normal_distribution(x) + x * normal_density(x)); },
                   a, b);
+    case F::kAtan:
+      return each([](T x) { return atan(x); }, a);
     case F::kRsqrt:
       return each([](T x) { return 1 / sqrt(x); }, a);
     case F::kLog1p:

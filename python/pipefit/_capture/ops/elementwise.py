@@ -63,7 +63,7 @@ def _rounding(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
 
 _UNARY: dict[str, Callable[[Value], Value]] = {
     **{name: _kernel(name) for name in ("exp", "expm1", "log1p", "sqrt", "rsqrt", "abs", "erf")},
-    **{name: _kernel(name) for name in ("sin", "cos", "tanh", "sigmoid", "silu")},
+    **{name: _kernel(name) for name in ("sin", "cos", "atan", "tanh", "sigmoid", "silu")},
     "log": log,
     "log2": lambda x: log(x) / math.log(2),
     "log10": lambda x: log(x) / math.log(10),
