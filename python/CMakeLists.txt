@@ -20,7 +20,8 @@ set_target_properties(pipefit_python PROPERTIES
 
 # Links rather than copies, so that an edit of a Python file needs no build.
 file(MAKE_DIRECTORY ${package})
-file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/pipefit
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pipefit)
+file(GLOB entries RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/pipefit
      pipefit/[a-z]* pipefit/_[a-z]* pipefit/__init__.py)
 foreach(entry IN LISTS entries)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/pipefit/${entry} ${package}/${entry} SYMBOLIC)
@@ -28,3 +29,5 @@ endforeach()
 
 pipefit_needs_modules(pipefit_python)
 file(CREATE_LINK ${PIPEFIT_MODULE_FOLDER} ${package}/_lib SYMBOLIC)
+# For the command of an installed wheel, which under ./run imports this package.
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin/pipefit ${package}/pipefit SYMBOLIC)

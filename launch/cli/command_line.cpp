@@ -100,9 +100,9 @@ void add_commands(CLI::App& app, CommandLine& line) {
   add_json_flag(plan, line);
   add_report_flag(plan, line.job);
 
-  CLI::App& train =
-      add_command(app, line, Command::kTrain, "train", "Train a model, alone or under mpirun",
-                  "mpirun -np 4 pipefit train gpt --devices 4xcpu:64MiB --data book.txt --out run");
+  CLI::App& train = add_command(
+      app, line, Command::kTrain, "train", "Train a model, alone or under mpirun",
+      "mpirun -np 4 pipefit train gpt --devices 4xcpu:64MiB --data book.txt --out trained");
   add_run_flags(train, line.run);
   add_trace_flags(train, line.run);
   add_saving_flags(train, line.run.saving);
@@ -111,7 +111,7 @@ void add_commands(CLI::App& app, CommandLine& line) {
   CLI::App& distill = add_command(
       app, line, Command::kTrain, "distill", "Learn a few images that train a classifier well",
       "pipefit distill lenet --data fashion-mnist --inner-steps 10 --inner-epochs 3 "
-      "--images-per-class 1 --steps 1000 --out run");
+      "--images-per-class 1 --steps 1000 --out trained");
   add_distillation_flags(distill, line.job);
   distill.get_option("--inner-steps")->required();
   add_run_flags(distill, line.run);
@@ -121,7 +121,7 @@ void add_commands(CLI::App& app, CommandLine& line) {
 
   CLI::App& eval =
       add_command(app, line, Command::kEval, "eval", "Measure a model's loss and accuracy on data",
-                  "pipefit eval gpt --weights run --data held-out.txt");
+                  "pipefit eval gpt --weights trained --data held-out.txt");
   Flags(eval, "Run").text("--data", "PATH", line.run.data, kDataHelp)->required();
   add_data_flags(eval, line.run.data_options);
   add_json_flag(eval, line);

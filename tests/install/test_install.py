@@ -44,7 +44,7 @@ def assert_plans_and_trains(command, folder):
     assert json.loads(output(command, "plan", *DEMO, "--json", **alone))["fits"]
     output(command, "train", *DEMO, "--data", "synthetic", "--steps", 1, "--out", "run", **alone)
     assert (folder / "run/model.safetensors").exists()
-    output("mpirun", "-np", 2, command, "train", *TINY, "--steps", 2, cwd=folder)
+    output("mpirun", "-np", 2, "env", "-u", "PYTHONPATH", command, "train", *TINY, "--steps", 2)
     assert output(command, "--version", **alone) == output("pipefit", "--version")
 
 
