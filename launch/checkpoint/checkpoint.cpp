@@ -20,7 +20,8 @@ constexpr const char* kChecksumsFile = "checksums.sfv";
 constexpr Bytes kLargestRecord = kMiB;
 
 // With others, the optimizer's state or the position in the data would mean something else.
-constexpr std::array<std::string_view, 3> kFixedFacts = {"--batch", "--optimizer", "--freeze"};
+constexpr std::array<std::string_view, 6> kFixedFacts = {
+    "--batch", "--optimizer", "--freeze", "--inner-steps", "--inner-epochs", "--images-per-class"};
 
 // Unlike a file that the user names, it may not be a pipe.
 std::string read_small_file(const std::string& path) {

@@ -36,6 +36,10 @@ void protect_older_run(const SavingOptions& options, const ModelOrigin& origin) 
     reject("'{}' holds weights{}. Replace them with --overwrite, or choose another folder.",
            options.out, options.resume ? ", but no checkpoint to resume from" : "");
   }
+  if (is_present(folder / kDistilledFile) || is_present(folder / kSheetFile)) {
+    reject("'{}' holds distilled images. Replace them with --overwrite, or choose another folder.",
+           options.out);
+  }
 }
 
 // Rank 0 may be idle, and so not have the counters.
@@ -173,8 +177,10 @@ std::string RunFolder::way_back() const {
 
 void RunFolder::set_old_model_aside() {
   together(world_, [&] {
-    const std::string path = weights_path_in(options_.out);
-    if (shelf_ && is_present(path)) std::filesystem::rename(path, path + ".old");
+    for (const char* name : {kStateFile, kDistilledFile, kSheetFile}) {
+      const std::string path = std::filesystem::path(options_.out) / name;
+      if (shelf_ && is_present(path)) std::filesystem::rename(path, path + ".old");
+    }
   });
 }
 
@@ -199,8 +205,11 @@ std::string RunFolder::finish(Trainer* trainer) {
     writer.finish();
   });
   together(world_, [&] {
-    if (model_) model_->publish();
-    if (model_ && request_.distillation) write_distilled_files(options_.out, request_);
+    if (!model_) return;
+    for (const char* name : {kDistilledFile, kSheetFile})  // An earlier run's.
+      std::filesystem::remove(std::filesystem::path(options_.out) / name);
+    model_->publish();
+    if (request_.distillation) write_distilled_files(options_.out, request_);
   });
   return path;
 }

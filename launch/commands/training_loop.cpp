@@ -192,7 +192,8 @@ class TrainingLoop {
   [[noreturn]] void fail_with_diagnosis() {
     std::string finding;
     rank_.work([&] { finding = rank_.diagnose(done_); });
-    throw AgreedError(divergence_message(world_, done_, latest_, finding), kRunFailed);
+    throw AgreedError(divergence_message(world_, run_.request, done_, latest_, finding),
+                      kRunFailed);
   }
 
   // Gives the reporter the result as text, unless a signal stops it.

@@ -147,6 +147,11 @@ OpenedModel open_model(const std::string& name) {
   return open_folder(path.has_parent_path() ? path.parent_path() : ".");
 }
 
+bool holds_tensor(const std::string& weights, const std::string& name) {
+  const std::string path = state_at(weights);
+  return !path.ends_with(".json") && SafetensorsReader(path).find(name) != nullptr;
+}
+
 OpenedWeights open_weights(const Model& model, const ModelOrigin& origin,
                            const std::string& weights) {
   const auto files = std::make_shared<WeightFiles>();

@@ -44,6 +44,9 @@ struct OpenedWeights {
 OpenedWeights open_weights(const Model& model, const ModelOrigin& origin,
                            const std::string& weights = "");
 
+// Whether `weights`, as above, is a single file or its folder, and has a tensor of that name.
+bool holds_tensor(const std::string& weights, const std::string& name);
+
 // Saves piece by piece, and changes the folder only once all is on the disk. If `source` is null or
 // has no parameter, as for a model on the meta device, the folder gets no weights and loses those
 // that it had. The same goes for stored constants, unless it has them all.

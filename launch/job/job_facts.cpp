@@ -20,9 +20,15 @@ constexpr int64_t kMostSampled = 1 << 14, kMostSampledIfSlow = 16;
 std::string trained_weights(const Request& request) {
   const TrainingGraph& training = request.training;
   std::vector<std::string> names;
-  for (size_t i = 0; i < training.drives.size(); ++i) {
-    if (training.drives[i].kind == Drive::Kind::kGradient)
-      names.push_back(training.graph.value(training.weights[i].value).name);
+  if (const std::optional<Model>& classifier = request.classifier) {
+    for (const Weight& weight : classifier->weights) {
+      if (weight.trainable) names.push_back(classifier->graph.value(weight.value).name);
+    }
+  } else {
+    for (size_t i = 0; i < training.drives.size(); ++i) {
+      if (training.drives[i].kind == Drive::Kind::kGradient)
+        names.push_back(training.graph.value(training.weights[i].value).name);
+    }
   }
   std::ranges::sort(names);
   uint32_t crc = 0;
@@ -64,7 +70,6 @@ JobFacts facts_of(const Request& request, int64_t steps) {
       {"the model", request.model.name},
       {"--batch", text(job.batch)},
       {"--optimizer", std::string(name_of(job.optimizer.kind))},
-      {"--lr", text(job.learning_rate.peak)},
       {"--momentum", text(job.optimizer.momentum)},
       {"--weight-decay", text(job.optimizer.weight_decay)},
       {"--clip", text(job.optimizer.clip)},
@@ -77,10 +82,27 @@ JobFacts facts_of(const Request& request, int64_t steps) {
                             : fmt::format("{}", fmt::join(request.parameter_groups, " "))},
       {"--norm-group", text(job.norm_group)},
       {"--seed", text(job.seed)}};
+  set_rates(facts, job, job.learning_rate.peak);
+  if (const std::optional<Distillation>& inner = request.distillation) {
+    facts.insert({{"--inner-steps", text(inner->steps)},
+                  {"--inner-epochs", text(inner->epochs)},
+                  {"--images-per-class", text(inner->images_per_class)},
+                  {"--init", inner->fresh ? "fresh" : "fixed"}});
+  }
   if (!request.is_built_in) facts["the graph"] = graph_of(request.model);
   if (job.learning_rate.decay != LearningRate::Decay::kConstant) facts["--steps"] = text(steps);
   for (const auto& dim : job.dims) facts["--dim " + dim.first] = range_text(job.range(dim.first));
   return facts;
+}
+
+void set_rates(JobFacts& facts, const Job& job, double peak) {
+  facts["--lr"] = fmt::format("{}", peak);
+  std::vector<double> rates;
+  for (const Optimizer::Group& group : job.optimizer.groups) {
+    if (group.rate_factor != 1) rates.push_back(group.rate_factor * peak);
+  }
+  facts["the groups' lr"] =
+      rates.empty() ? "like the others'" : fmt::format("{:.6g}", fmt::join(rates, ", "));
 }
 
 std::string fingerprint(const Dataset& data) {

@@ -17,6 +17,9 @@ using JobFacts = std::map<std::string, std::string>;
 // The run's length counts only if the learning rate falls over it.
 JobFacts facts_of(const Request& request, int64_t steps = 0);
 
+// For a peak rate that may have changed since the start. Those of the groups follow it.
+void set_rates(JobFacts& facts, const Job& job, double peak);
+
 // Its size, and a checksum of examples that are spread evenly over it: all of them, if it is small.
 std::string fingerprint(const Dataset& data);
 

@@ -52,8 +52,6 @@ Plan plan_for(const Request& request, const Question& question) {
 
 void turn_into_distillation(const JobOptions& options, Request& request) {
   const Distillation& settings = request.distillation.emplace(options.distillation.value());
-  if (settings.fresh && request.is_built_in && !options.weights.empty())
-    reject("each step draws fresh weights, so --weights needs --init fixed.");
   Job& job = request.question.job;
   job.evaluation_draws = settings.fresh ? settings.networks : 1;
   request.classifier = std::move(request.model);
@@ -76,7 +74,8 @@ Request read_request(const JobOptions& options, Intent intent, World& processes)
   }
 
   together(processes, [&] {
-    request.weights = open_weights(request.own_model(), request.origin, options.weights);
+    request.weights =
+        open_weights(model_to_load(request, options.weights), request.origin, options.weights);
   });
   if (processes.size() > 1)
     require_same(processes, "its weights", request.weights.source->account());
@@ -113,6 +112,14 @@ Request read_request(OpenedModel opened, const JobOptions& options, Intent inten
   settle_devices(options, measures ? Intent::kRun : intent, processes, request);
   calibrate(options.calibrate, request, processes);
   return request;
+}
+
+const Model& model_to_load(const Request& request, const std::string& weights) {
+  if (!request.distillation || weights.empty()) return request.own_model();
+  if (holds_tensor(weights, distilled_images_name(0))) return request.model;
+  if (request.distillation->fresh && request.is_built_in)
+    reject("each step draws fresh weights, so --weights needs --init fixed.");
+  return request.own_model();
 }
 
 Report make_report(const Request& request, const Question& question, Rank rank) {

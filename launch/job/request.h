@@ -53,6 +53,10 @@ Request read_request(const JobOptions& options, Intent intent, World& processes)
 Request read_request(OpenedModel opened, const JobOptions& options, Intent intent,
                      World& processes);
 
+// The model whose weights the file `weights`, if any, must hold. For a distillation that is the
+// classifier, unless the file is another distillation's, whose images it then starts from.
+const Model& model_to_load(const Request& request, const std::string& weights);
+
 // The plan for the question's cluster. Only rank 0 gets advice, since only it prints, and a run
 // that fits does not wait for any.
 Report make_report(const Request& request, const Question& question, Rank rank);

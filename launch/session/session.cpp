@@ -111,7 +111,7 @@ Session::Session(OpenedModel opened, const SessionOptions& options,
   OpenedWeights& weights = request_.weights;
   together(world, [&] {
     rules_.emplace(model(), job(), Wording::kPython);
-    weights = open_others(request_.own_model(), request_.origin, options);
+    weights = open_others(model_to_load(request_, options.job.weights), request_.origin, options);
     check_run_paths({.saving = saving_}, request_);
   });
   note_ += weights.note;
@@ -229,7 +229,7 @@ StepResult Session::step(const HostTensors& tensors, double peak_rate, HostLoss 
   if (result.skipped_in_a_row >= kMostSkippedInARow) {
     has_gradients_ = false;
     fail("{}", team_->on_ranks([&](Team::Member& member) {
-      return divergence_message(*member.world, number, result,
+      return divergence_message(*member.world, request_, number, result,
                                 member.trainer ? member.trainer->diagnose(number, batch) : "");
     }));
   }
@@ -240,7 +240,7 @@ StepResult Session::step(const HostTensors& tensors, double peak_rate, HostLoss 
 
 JobFacts Session::job_facts(double peak_rate) const {
   JobFacts facts = facts_of(request_, total_steps_);
-  facts["--lr"] = fmt::format("{}", peak_rate);
+  set_rates(facts, job(), peak_rate);
   return facts;
 }
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from . import _native
 from ._errors import Error
@@ -103,9 +104,13 @@ def _in_pytorch(
             NoRandomness(),
             OnHost(least) if least else contextlib.nullcontext(),
             torch.autocast("cpu", half) if half else contextlib.nullcontext(),
+            # PyTorch's fused attention has no second derivative.
+            sdpa_kernel(SDPBackend.MATH) if question.unroll else contextlib.nullcontext(),
         ):
             weights = question.unroll(model_loss, tensors) if question.unroll else tensors
             loss = model_loss(weights, inputs, question.norm_group)
+        if not loss.requires_grad:
+            return Outcome(float(loss), {})
         gradients = torch.autograd.grad(loss, list(trained.values()), allow_unused=True)
     used = {name: g for name, g in zip(trained, gradients, strict=True) if g is not None}
     return Outcome(float(loss.detach()), {name: g.to_dense() for name, g in used.items()})

@@ -27,14 +27,25 @@ class Outputs:
     ) -> tuple[float, dict[int, torch.Tensor]]:
         graph, rows = self._graph, self._fetch(occasion, arrays)
         with self._failing_together():
-            target = graph._form.target(batch)
-            return differentiate(self._loss, graph._module, graph._outputs[True], rows, target)
+            return differentiate(
+                self._loss,
+                graph._module,
+                graph._outputs[True],
+                rows,
+                graph._form.target(batch),
+                is_trial=occasion == _native.Occasion.TRIAL,
+            )
 
     def evaluate(self, arrays: dict[str, Any], batch: Any) -> tuple[float, int]:
         """The loss of a batch of any size, and that size."""
         if False not in self._graph._outputs:
             raise Error("this model has no evaluation graph, so it cannot be evaluated.")
         size, most = max(map(len, arrays.values())), self._session.batch
+        if size > most and (mixing := self._session.model.mixing):
+            self._session.refuse(
+                f"the batch has {size} examples and the job's has {most}, but it cannot be split: "
+                f"{mixing}. Evaluate smaller batches."
+            )
         parts = [
             self._fetch(
                 _native.Occasion.EVALUATION,

@@ -99,9 +99,15 @@ def _leaves_under(loss: torch.Tensor) -> Iterator[torch.Tensor]:
 
 
 def differentiate(
-    loss: InPython, model: torch.nn.Module, form: Output, rows: Sequence[torch.Tensor], target: Any
+    loss: InPython,
+    model: torch.nn.Module,
+    form: Output,
+    rows: Sequence[torch.Tensor],
+    target: Any,
+    *,
+    is_trial: bool,
 ) -> tuple[float, dict[int, torch.Tensor]]:
-    """The loss, and the gradient of each float among the rows."""
+    """The loss, and the gradient of each float among the rows. A trial sets no other `.grad`."""
     with torch.inference_mode(False), torch.enable_grad():
         leaves = [
             x.clone().requires_grad_(each.learned) for x, each in zip(rows, form.rows, strict=True)
@@ -114,8 +120,9 @@ def differentiate(
                     f"the loss in Python reads {names[id(leaf)]}, whose trained values are not in "
                     "PyTorch's module. Compute that part in the model's forward, and return it."
                 )
-        if value.requires_grad:
-            value.backward()  # type: ignore[no-untyped-call]
+        learned = [x for x in leaves if x.requires_grad]
+        if value.requires_grad and (learned or not is_trial):
+            torch.autograd.backward(value, inputs=learned if is_trial else None)
     gradients = {
         place: torch.zeros_like(x) if x.grad is None else x.grad.contiguous()
         for place, x in enumerate(leaves)

@@ -53,8 +53,42 @@ def test_fixed_weights_are_kept_and_can_be_given(tmp_path):
     distill(tmp_path / "second", *fixed, "--weights", tmp_path / "first")
     first, second = (load_file(tmp_path / run / "model.safetensors") for run in ("first", "second"))
     assert np.array_equal(first["conv1.weight"], second["conv1.weight"])
-    said = pipefit("distill", *SMALL, "--weights", tmp_path / "first", status=2).stderr
+    pipefit("train", SMALL[0], "--data", "synthetic", "--steps", 1, "--out", tmp_path / "plain")
+    said = pipefit(
+        "distill", *SMALL, "--steps", 1, "--weights", tmp_path / "plain", status=2
+    ).stderr
     assert "--weights needs --init fixed" in the_error(said)
+
+
+def test_a_new_run_can_start_from_the_images_of_an_old_one(tmp_path):
+    distill(tmp_path / "old", *SMALL, "--steps", 3)
+    changed = [*SMALL, "--steps", 4, "--inner-epochs", 5, "--out", tmp_path / "old", "--resume"]
+    said = the_error(pipefit("distill", *changed, status=2).stderr)
+    assert "--inner-epochs 5" in said
+    assert "--freeze" not in said
+    distill(
+        tmp_path / "new",
+        *SMALL,
+        "--steps",
+        1,
+        "--lr",
+        0,
+        "--batch",
+        4,
+        "--weights",
+        tmp_path / "old",
+    )
+    old, new = (load_file(tmp_path / run / "distilled.safetensors") for run in ("old", "new"))
+    for name in ("images", "learning_rates"):
+        assert np.array_equal(old[name], new[name])
+
+
+def test_images_are_neither_replaced_unasked_nor_left_beside_another_model(tmp_path):
+    (tmp_path / "distilled.safetensors").write_text("precious")
+    train = ["train", SMALL[0], "--data", "synthetic", "--steps", 1, "--out", tmp_path]
+    assert "holds distilled images" in the_error(pipefit(*train, status=2).stderr)
+    pipefit(*train, "--overwrite")
+    assert not (tmp_path / "distilled.safetensors").exists()
 
 
 @pytest.mark.slow

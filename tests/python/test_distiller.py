@@ -150,3 +150,10 @@ def test_what_cannot_be_distilled_is_refused():
         distiller("lenet", inner_epochs=100_000)
     with pytest.raises(pipefit.Error, match=r"is for a pipefit\.Distiller"):
         pipefit.Trainer("lenet", **SIZES)
+
+
+def test_a_model_with_attention_can_be_checked():
+    block = nn.TransformerEncoderLayer(8, 2, 8, dropout=0, batch_first=True)
+    model, batch = nn.Sequential(block, nn.Flatten(), nn.Linear(24, 2)), real_batch((3, 8), 2)
+    with distiller(pipefit.capture(model, batch, loss=F.cross_entropy)) as job:
+        assert job.check(batch)["gradient_error"] < 1e-4

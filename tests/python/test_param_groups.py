@@ -72,3 +72,11 @@ def test_groups_follow_pytorchs(optimizer, layout):
 def test_a_bad_group_is_named(settings, cause):
     with pytest.raises(pipefit.Error, match=cause):
         trainer(**settings)
+
+
+def test_a_resume_warns_if_a_group_has_another_rate_than_it_had_come_to(tmp_path):
+    groups = {"0": {"lr": 0.01}}
+    with trainer(lr=0.1, param_groups=groups, out=tmp_path) as job:
+        job.lr = 0.01
+    with pytest.warns(UserWarning, match="the groups' lr 0.001, but this job has"):
+        trainer(lr=0.01, param_groups=groups, out=tmp_path, resume=True).close()

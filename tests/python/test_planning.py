@@ -31,7 +31,7 @@ def test_every_flag_of_the_command_is_a_keyword():
     flags = set(re.findall(r"^ +--([a-z-]+)", command.pipefit("plan", "--help").stdout, re.M))
     keywords = {name.replace("_", "-") for name in Settings.__annotations__}
     assert "micro-batches" in flags
-    assert flags - keywords <= {"help", "json", "no-shuffle", "dim"}
+    assert flags - keywords <= {"help", "json", "no-shuffle", "dim", "param-group"}
 
 
 def test_the_page_is_the_commands(tmp_path):

@@ -106,7 +106,7 @@ def test_all_ranks_start_from_rank_zeros_weights():
             session.write_weight(weight.name, random.normal(size=weight.shape).astype("float32"))
         one = tokens(examples=1)
         twice = {name: ids.repeat(2, 0) for name, ids in one.items()}
-        say([session.trial(batch)[0] for batch in (one, twice)])
+        say([session.trial(batch, 0.0, {})[0] for batch in (one, twice)])
     """
     [on_rank_zero, on_both], _ = said(script, ranks=2)
     assert on_both == pytest.approx(on_rank_zero, rel=1e-6)

@@ -206,3 +206,19 @@ def test_on_gpus_the_outputs_arrive_in_any_stream_order():
     [[kind, errors]] = said(script, PIPEFIT_EMULATOR_SEED="3", **emulated_gpus())
     assert kind != "cpu"
     assert errors["gradient_error"] < 1e-4
+
+
+def test_a_batch_whose_examples_meet_is_not_split_for_evaluation():
+    batch = (torch.randn(6, 3, 6), [[]] * 6)
+    graph = pipefit.capture(Finder(mixes=True), batch, loss=pipefit.in_python(nearest))
+    with trainer(graph, batch=4) as job, pytest.raises(pipefit.Error, match="cannot be split"):
+        job.evaluate(batch)
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_check_leaves_the_gradients_of_the_loss_alone(is_constant):
+    gain, batch = torch.ones((), requires_grad=True), (torch.randn(4, 2), None)
+    loss = pipefit.in_python(lambda y, _: torch.ones(()) if is_constant else gain * y.sum())
+    with trainer(pipefit.capture(nn.Linear(2, 2), batch, loss=loss), batch=4) as job:
+        job.check(batch)
+    assert gain.grad is None

@@ -61,7 +61,12 @@ class Inputs:
         self._fixed = {k: leaf for k, leaf in leaves.items() if k not in self.example}
         # Only the names are kept, so as not to hold the example's memory twice.
         self._forms = [(dict.fromkeys(named), spec) for named, spec in self._forms]
-        self._check_example()
+        try:
+            self._check_example()
+        except Error as error:
+            if not (has_target and self.by_keyword):
+                raise
+            raise Error(f"{error} The target is the last item, here '{self.keys[-1]}'.") from None
 
     def _check_example(self) -> None:
         if not self.example:
