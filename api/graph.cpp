@@ -6,7 +6,7 @@ namespace pipefit::v1 {
 
 void Internal::build_once(const Model& model, ModelBuilder& builder,
                           const std::function<void(Layers&)>& build) {
-  Layers layers(std::shared_ptr<Pass>(new Pass{model, builder}));
+  Layers layers(std::make_shared<Pass>(model, builder));
   build(layers);
 }
 

@@ -22,6 +22,8 @@ struct Graph::Impl {
 
 // One call of a Graph's `build`.
 struct Layers::Impl {
+  Impl(const Model& built, ModelBuilder& with) : model(built), builder(with) {}
+
   const Model& model;
   ModelBuilder& builder;
   std::optional<Builder::Scope> scope;  // What has no name belongs to the latest layer.

@@ -30,7 +30,10 @@ def noisy_queries(target: Target, classes: int, most: int) -> tuple[Tensor, Tens
 
 
 def overlaps(boxes: Tensor, others: Tensor) -> Tensor:
-    return generalized_box_iou(*(box_convert(x, "cxcywh", "xyxy") for x in (boxes, others)))
+    shares: Tensor = generalized_box_iou(
+        *(box_convert(x, "cxcywh", "xyxy") for x in (boxes, others))
+    )
+    return shares
 
 
 @torch.no_grad()
@@ -53,8 +56,9 @@ def set_loss(
     wanted = torch.zeros_like(logits)
     wanted[queries, target["labels"][objects]] = 1
     found, true = boxes[queries], target["boxes"][objects]
+    focal: Tensor = sigmoid_focal_loss(logits, wanted, reduction="sum")
     return (
-        CLASS_WEIGHT * sigmoid_focal_loss(logits, wanted, reduction="sum")
+        CLASS_WEIGHT * focal
         + BOX_WEIGHT * (found - true).abs().sum()
         + OVERLAP_WEIGHT * (1 - overlaps(found, true).diagonal()).sum()
     ) / max(len(objects), 1)

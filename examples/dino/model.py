@@ -76,7 +76,8 @@ class DeformableAttention(nn.Module):
             grid = grids[:, :, :, level].transpose(1, 2).flatten(0, 1)
             samples = functional.grid_sample(maps, grid, align_corners=False)
             total = total + (samples * shares[:, :, :, level]).sum(-1)
-        return self.output(total.view(batch, width, count).transpose(1, 2))
+        x: Tensor = self.output(total.view(batch, width, count).transpose(1, 2))
+        return x
 
 
 class EncoderLayer(nn.Module):
@@ -89,7 +90,8 @@ class EncoderLayer(nn.Module):
         self, x: Tensor, places: Tensor, boxes: Tensor, memory: Tensor, sizes: Sizes
     ) -> Tensor:
         x = self.norms[0](x + self.attention(x + places, boxes, memory, sizes))
-        return self.norms[1](x + self.mlp(x))
+        x = self.norms[1](x + self.mlp(x))
+        return x
 
 
 class DecoderLayer(nn.Module):
@@ -110,9 +112,10 @@ class DecoderLayer(nn.Module):
         sees: Tensor | None,
     ) -> Tensor:
         parts = *self.queries_and_keys(x + places).chunk(2, -1), self.values(x)
-        by_head = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
-        mixed = functional.scaled_dot_product_attention(*by_head, sees).transpose(1, 2).flatten(2)
-        return self.rest(self.norm(x + self.output(mixed)), places, boxes, memory, sizes)
+        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
+        mixed = functional.scaled_dot_product_attention(q, k, v, sees).transpose(1, 2).flatten(2)
+        x = self.rest(self.norm(x + self.output(mixed)), places, boxes, memory, sizes)
+        return x
 
 
 class Backbone(nn.Module):
@@ -153,9 +156,10 @@ class Dino(nn.Module):
         self.places = mlp(2 * width, width, width)
         self.decoder = nn.ModuleList(DecoderLayer(width, heads) for _ in range(layers))
         # The first of each is the encoder's, and the decoder's layers share the second.
-        self.classifiers = nn.ModuleList(nn.Linear(width, settings.classes) for _ in range(2))
+        classifiers = [nn.Linear(width, settings.classes) for _ in range(2)]
+        self.classifiers = nn.ModuleList(classifiers)
         self.refiners = nn.ModuleList(mlp(width, width, width, 4) for _ in range(2))
-        for classifier in self.classifiers:
+        for classifier in classifiers:
             nn.init.constant_(classifier.bias, -math.log(99))
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor, Sizes]:
@@ -203,8 +207,13 @@ class Dino(nn.Module):
             x = layer(x, self.places(waves(anchors, x.shape[2] // 2)), anchors, memory, sizes, sees)
             change = self.refiners[1](x)
             # A layer's loss also reaches the refinement of the layer before it, but no further.
-            both, boxes = (self.classifiers[1](x), moved(boxes, change)), moved(anchors, change)
-            output["detections"].append(tuple(t[:, : len(self.contents)] for t in both))
+            logits, found, boxes = (
+                self.classifiers[1](x),
+                moved(boxes, change),
+                moved(anchors, change),
+            )
+            own = len(self.contents)
+            output["detections"].append((logits[:, :own], found[:, :own]))
             if self.training:
-                output["denoised"].append(tuple(t[:, len(self.contents) :] for t in both))
+                output["denoised"].append((logits[:, own:], found[:, own:]))
         return output

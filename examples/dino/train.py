@@ -9,6 +9,7 @@ import collections
 import json
 import random
 from pathlib import Path
+from typing import Any
 
 import pipefit
 import torch
@@ -48,7 +49,7 @@ for annotation in data["annotations"]:
 least, most, longest = args.sides
 
 
-def batch_of(entry: dict) -> tuple[torch.Tensor | list[Target], ...]:
+def batch_of(entry: dict[str, Any]) -> tuple[torch.Tensor | list[Target], ...]:
     image = Image.open(args.images / entry["file_name"]).convert("RGB")
     own = objects[entry["id"]]
     boxes = torch.tensor([x["bbox"] for x in own]).view(-1, 4) / torch.tensor(image.size * 2)

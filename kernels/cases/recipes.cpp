@@ -137,7 +137,7 @@ Recipe attention_of(AttentionSizes sizes, AttentionOptions options, double devia
   };
 }
 
-Recipe updates(Optimizer optimizer, Extents sizes) {
+Recipe updates(const Optimizer& optimizer, Extents sizes) {
   return [optimizer, sizes = std::move(sizes)](CaseBuilder& c) {
     const auto settings = update_settings(optimizer, 0.1, 3);
     Tensors outputs;

@@ -47,7 +47,7 @@ struct AttentionSizes {
 Recipe attention_of(AttentionSizes sizes, AttentionOptions options = {}, double deviation = 1);
 
 // Vectors of these sizes.
-Recipe updates(Optimizer optimizer, Extents sizes);
+Recipe updates(const Optimizer& optimizer, Extents sizes);
 
 // Adafactor on weights of these shapes. The gradients, the weights and the roots of the state are
 // of about these sizes, which decide the limits that bind.

@@ -90,7 +90,7 @@ def _from_numbers(original: Callable[..., Any]) -> Callable[..., Any]:
 def _linspace(start: Any, end: Any, steps: Any, **options: Any) -> Any:
     if not _varies([start, end, steps]):
         return torch.linspace(start, end, steps, **options)
-    wide = {"dtype": torch.float64, "device": options.get("device")}
+    wide: dict[str, Any] = {"dtype": torch.float64, "device": options.get("device")}
     first, last, count = (torch.ones((), **wide) * number for number in (start, end, steps))
     points = first + torch.arange(steps, **wide) * ((last - first) / (count - 1).clamp(min=1))
     return points.to(options.get("dtype") or torch.get_default_dtype())
