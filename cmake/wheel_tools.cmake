@@ -12,7 +12,7 @@ if(PIPEFIT_FETCH)
                   OUTPUT_VARIABLE folders OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE status)
   if(NOT status EQUAL 0)
     message(FATAL_ERROR "The compiler and the libraries could not be fetched, as shown above. To use "
-                        "your own, add -C cmake.define.PIPEFIT_FETCH=OFF to pip's command.")
+                        "your own, give pip --config-settings=cmake.define.PIPEFIT_FETCH=OFF.")
   endif()
   list(GET folders 0 tools)
   list(GET folders 1 objects)
