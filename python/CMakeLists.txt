@@ -9,7 +9,9 @@ nanobind_add_module(pipefit_python NB_STATIC NB_SUPPRESS_WARNINGS PROTECT_STACK
 target_link_libraries(pipefit_python PRIVATE pipefit_session pipefit_flags)
 # Debian keeps a part of Python's headers there, where conda's compiler does not look.
 if(Python_INCLUDE_DIRS MATCHES "^/usr/include")
-  foreach(target pipefit_python nanobind-static)
+  get_property(libraries TARGET pipefit_python PROPERTY LINK_LIBRARIES)
+  list(FILTER libraries INCLUDE REGEX "^nanobind")
+  foreach(target pipefit_python ${libraries})
     target_compile_options(${target} PRIVATE -idirafter/usr/include)
   endforeach()
 endif()
