@@ -4,6 +4,7 @@
 // which are written with pipefit:: in front.
 
 #include <optional>
+#include <set>
 
 #include "ir/error.h"
 #include "ir/model_builder.h"
@@ -27,13 +28,16 @@ struct Layers::Impl {
   const Model& model;
   ModelBuilder& builder;
   std::optional<Builder::Scope> scope;  // What has no name belongs to the latest layer.
+  std::set<std::string> names;
+  std::vector<std::string> calls;  // As text, to compare the two passes.
 };
 
 struct [[gnu::visibility("hidden")]] Internal {
   using Pass = Layers::Impl;
 
-  static void build_once(const Model& model, ModelBuilder& builder,
-                         const std::function<void(Layers&)>& build);
+  // Returns the calls that `build` has made.
+  static std::vector<std::string> build_once(const Model& model, ModelBuilder& builder,
+                                             const std::function<void(Layers&)>& build);
 
   static const OpenedModel& model_of(const Graph& graph);
 
@@ -45,7 +49,7 @@ struct [[gnu::visibility("hidden")]] Internal {
   static pipefit::Tensor unwrap(const Pass& pass, const Tensor& x);
   static Tensor wrap(const std::shared_ptr<Pass>& pass, pipefit::Tensor value);
 
-  static HostTensors tensors_of(const Batch& batch);
+  static HostTensors tensors_of(const Model& model, const Batch& batch);
 };
 
 // What `work` gives. Its errors become public ones, with `prefix` before the message.
@@ -54,7 +58,9 @@ auto guarded(const Work& work, std::string_view prefix = "") {
   try {
     return work();
   } catch (const pipefit::Error& error) {
-    throw Error(fmt::format("{}{}{}", prefix, prefix.empty() ? "" : ": ", error.what()));
+    const std::string start = prefix.empty() ? "" : fmt::format("{}: ", prefix);
+    throw Error(std::string_view(error.what()).starts_with(start) ? error.what()
+                                                                  : start + error.what());
   }
 }
 

@@ -72,10 +72,26 @@ Shape shape_of(const std::vector<Size>& sizes) {
   return shape;
 }
 
-pipefit::Window window_of(Window given) {
+pipefit::Window window_of(Window given, int64_t usual_stride) {
   const int64_t size = checked("the window's size", given.size);
-  const int64_t stride = checked("the stride", given.stride);
+  const int64_t stride = checked("the stride", given.stride == 0 ? usual_stride : given.stride);
   return {{size, size}, {stride, stride}, {given.padding, given.padding}};
+}
+
+// `kind` tells an input from a layer of the same name.
+void declare(Pass& pass, std::string_view kind, const std::string& name, int64_t size = 0) {
+  if (name.empty()) throw Error(fmt::format("each {} needs a name.", kind));
+  const std::string full = fmt::format("{} '{}'", kind, name);
+  if (!pass.names.insert(full).second) throw Error(fmt::format("the {} is there twice.", full));
+  pass.calls.push_back(size == 0 ? full : fmt::format("{} of {}", full, size));
+}
+
+// Throws InputError unless it is what Layers::ids() gave.
+int64_t classes_of(const Pass& pass, Inner ids) {
+  const auto input = std::ranges::find(pass.model.inputs, ids.id(), &Input::value);
+  if (input == pass.model.inputs.end() || input->classes == 0)
+    reject("{} is not what ids() gave.", ids.value().type.text());
+  return input->classes;
 }
 
 // Applies `compute` to what the tensors stand for.
@@ -85,6 +101,7 @@ Tensor apply_to(const std::string& name, const Compute& compute, const Tensor& x
   return guarded(
       [&] {
         const std::shared_ptr<Pass> pass = Internal::pass_of(x);
+        pass->calls.push_back(name);
         return Internal::wrap(
             pass, compute(Internal::unwrap(*pass, x), Internal::unwrap(*pass, others)...));
       },
@@ -92,11 +109,18 @@ Tensor apply_to(const std::string& name, const Compute& compute, const Tensor& x
 }
 
 template <class Compute>
-Tensor apply_layer(const std::shared_ptr<Pass>& pass, const std::string& name, const Tensor& x,
-                   const Compute& compute) {
+Tensor apply_in_scope(const std::shared_ptr<Pass>& pass, const std::string& name, const Tensor& x,
+                      const Compute& compute) {
   pass->scope.reset();
   pass->scope.emplace(pass->builder, Builder::Place{name});
   return guarded([&] { return Internal::wrap(pass, compute(Internal::unwrap(*pass, x))); }, name);
+}
+
+template <class Compute>
+Tensor apply_layer(const std::shared_ptr<Pass>& pass, const std::string& name, const Tensor& x,
+                   const Compute& compute) {
+  declare(*pass, "layer", name);
+  return apply_in_scope(pass, name, x, compute);
 }
 
 }  // namespace
@@ -106,23 +130,24 @@ Dim Internal::dim_of(const Size& size) {
 }
 
 Size Layers::dimension(const std::string& name, int64_t largest) {
+  declare(*impl_, "dimension", name, largest);
   guarded([&] { impl_->builder.dimension({name, checked("its size", largest), largest}); }, name);
   return Internal::named(name);
 }
 
 Tensor Layers::input(const std::string& name, const std::vector<Size>& example) {
-  const auto declare = [&] {
-    return impl_->builder.input(name, DType::kFloat32, shape_of(example));
-  };
-  return Internal::wrap(impl_, guarded(declare, name));
+  declare(*impl_, "input", name);
+  const auto add = [&] { return impl_->builder.input(name, DType::kFloat32, shape_of(example)); };
+  return Internal::wrap(impl_, guarded(add, name));
 }
 
 Tensor Layers::ids(const std::string& name, const std::vector<Size>& example, int64_t classes) {
-  const auto declare = [&] {
+  declare(*impl_, "input", name, classes);
+  const auto add = [&] {
     return impl_->builder.input(name, DType::kInt64, shape_of(example),
                                 checked("classes", classes));
   };
-  return Internal::wrap(impl_, guarded(declare, name));
+  return Internal::wrap(impl_, guarded(add, name));
 }
 
 Tensor Layers::linear(const std::string& name, const Tensor& x, int64_t features) {
@@ -137,7 +162,8 @@ Tensor Layers::conv2d(const std::string& name, const Tensor& x, int64_t channels
   return apply_layer(impl_, name, x, [&](Inner in) {
     require_axes(in, 4, 4, "[batch, channels, height, width]");
     fixed_size(in, 1);
-    return conv_layer(impl_->builder, name, in, checked("channels", channels), window_of(window));
+    return conv_layer(impl_->builder, name, in, checked("channels", channels),
+                      window_of(window, 1));
   });
 }
 
@@ -158,10 +184,7 @@ Tensor Layers::batch_norm(const std::string& name, const Tensor& x) {
 
 Tensor Layers::embedding(const std::string& name, const Tensor& ids, int64_t width) {
   return apply_layer(impl_, name, ids, [&](Inner in) {
-    const std::vector<Input>& inputs = impl_->model.inputs;
-    const auto input = std::ranges::find(inputs, in.id(), &Input::value);
-    if (input == inputs.end() || input->classes == 0) reject("it takes what ids() gives.");
-    const Shape table = {input->classes, checked("the width", width)};
+    const Shape table = {classes_of(*impl_, in), checked("the width", width)};
     return pipefit::embedding(
         impl_->builder.weight(name + ".weight", table, Initializer::normal(1)), in);
   });
@@ -179,24 +202,23 @@ Tensor Layers::add_positions(const std::string& name, const Tensor& x) {
 }
 
 void Layers::cross_entropy(const Tensor& logits, const Tensor& targets) {
-  apply_layer(impl_, "loss", logits, [&](Inner in) {
+  impl_->calls.emplace_back("cross_entropy");
+  apply_in_scope(impl_, "loss", logits, [&](Inner in) {
     require_axes(in, 2, in.rank(), "[batch, ..., classes]");
     const Inner wanted = Internal::unwrap(*impl_, targets);
     const TensorType expected{DType::kInt64, {in.shape().begin(), in.shape().end() - 1}};
     if (wanted.value().type != expected)
       reject("the targets must be {}, not {}.", expected.text(), wanted.value().type.text());
-    const int64_t classes = fixed_size(in, -1);
-    for (const Input& input : impl_->model.inputs) {
-      if (input.value == wanted.id() && input.classes > classes)
-        reject("the targets have {} classes, but there are {} logits.", input.classes, classes);
-    }
+    if (const int64_t classes = classes_of(*impl_, wanted); classes > fixed_size(in, -1))
+      reject("the targets have {} classes, but there are {} logits.", classes, fixed_size(in, -1));
     add_cross_entropy_loss(impl_->builder, in, wanted);
     return in;
   });
 }
 
 void Layers::squared_error(const Tensor& x, const Tensor& targets) {
-  apply_layer(impl_, "loss", x, [&](Inner in) {
+  impl_->calls.emplace_back("squared_error");
+  apply_in_scope(impl_, "loss", x, [&](Inner in) {
     const Inner wanted = Internal::unwrap(*impl_, targets);
     if (wanted.value().type != in.value().type)
       reject("the targets must be {}, not {}.", in.value().type.text(), wanted.value().type.text());
@@ -229,7 +251,8 @@ Tensor dropout(const Tensor& x, double rate) {
 
 Tensor max_pool(const Tensor& x, Window window) {
   return apply_to(
-      "max_pool", [&](Inner in) { return pipefit::max_pool(in, window_of(window)); }, x);
+      "max_pool", [&](Inner in) { return pipefit::max_pool(in, window_of(window, window.size)); },
+      x);
 }
 
 Tensor flatten(const Tensor& x) {

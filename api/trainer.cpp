@@ -38,14 +38,30 @@ bool holds(const Extents& shape, int64_t elements) {
 }  // namespace
 
 Values::Values(std::span<const float> numbers, std::vector<int64_t> shape)
-    : bytes_(std::as_bytes(numbers)), shape_(std::move(shape)), has_ids_(false) {}
+    : bytes_(std::as_bytes(numbers)), shape_(std::move(shape)) {}
 
 Values::Values(std::span<const int64_t> ids, std::vector<int64_t> shape)
     : bytes_(std::as_bytes(ids)), shape_(std::move(shape)), has_ids_(true) {}
 
-HostTensors Internal::tensors_of(const Batch& batch) {
+// Moving a vector leaves its elements where they are.
+Values::Values(std::vector<float>&& numbers, std::vector<int64_t> shape)
+    : Values(std::span(numbers), std::move(shape)) {
+  kept_ = std::make_shared<const std::vector<float>>(std::move(numbers));
+}
+
+Values::Values(std::vector<int64_t>&& ids, std::vector<int64_t> shape)
+    : Values(std::span(ids), std::move(shape)) {
+  kept_ = std::make_shared<const std::vector<int64_t>>(std::move(ids));
+}
+
+HostTensors Internal::tensors_of(const Model& model, const Batch& batch) {
+  std::vector<std::string> inputs;
+  inputs.reserve(model.inputs.size());
+  for (const Input& input : model.inputs) inputs.push_back(model.graph.value(input.value).name);
   HostTensors tensors;
   for (const auto& [name, values] : batch) {
+    if (std::ranges::count(inputs, name) == 0)
+      reject("the model has no input '{}'. {}", name, suggestion(name, inputs));
     const DType dtype = values.has_ids_ ? DType::kInt64 : DType::kFloat32;
     const int64_t elements = std::ssize(values.bytes_) / size_of(dtype);
     if (!holds(values.shape_, elements))
@@ -75,7 +91,7 @@ struct Trainer::Impl {
   // A fault is thrown on every rank, so that they stay in step.
   HostTensors tensors_of(const Batch& batch) {
     try {
-      return Internal::tensors_of(batch);
+      return Internal::tensors_of(session.model(), batch);
     } catch (const InputError& error) {
       session.refuse(error.what());
       throw;
@@ -89,6 +105,8 @@ struct Trainer::Impl {
 
 Trainer::Trainer(const Graph& graph, const Flags& flags) {
   guarded([&] {
+    // First, so that other ranks are not left waiting if this one fails alone.
+    Processes::launched();
     const OpenedModel& opened = Internal::model_of(graph);
     if (!opened.model.outputs.empty())
       reject("{} has its loss in Python, so C++ can only plan it.", opened.model.name);

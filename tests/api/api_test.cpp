@@ -44,7 +44,7 @@ void build_transformer(Layers& layers) {
 
 void build_convolutions(Layers& layers) {
   Tensor x = layers.conv2d("conv", layers.input("images", {2, 6, 6}), 4, {.size = 3, .padding = 1});
-  x = max_pool(relu(layers.batch_norm("norm", x)), {.size = 2, .stride = 2});
+  x = max_pool(relu(layers.batch_norm("norm", x)), {.size = 2});
   x = layers.linear("hidden", flatten(x), 8);
   x = tanh(x) * sigmoid(x) - x;
   layers.cross_entropy(layers.linear("head", x, 3), layers.ids("labels", {}, 3));
@@ -92,6 +92,20 @@ TEST(Api, AConvolutionalNetworkLearnsAlikeOnAnyLayout) {
                         {"--norm-group", "4", "--optimizer", "sgd", "--momentum", "0.9"});
 }
 
+TEST(Api, APoolMovesByItsSizeAndAConvolutionByOne) {
+  Trainer trainer(Graph("convolutions", build_convolutions), {"--devices", "cpu"});
+  EXPECT_EQ(trainer.weight("hidden.weight").size(), 8 * 4 * 3 * 3);
+}
+
+TEST(Api, ABatchKeepsItsTemporaries) {
+  Trainer trainer(Graph("line", build_line), {"--devices", "cpu"});
+  Batch kept = {{"x", {wave(4), {4, 1}}}};
+  kept["y"] = {wave(4), {4, 1}};
+  const std::vector<float> zeros(4), x = wave(4);  // They would take the memory that was freed.
+  EXPECT_EQ(trainer.evaluate(kept).loss,
+            trainer.evaluate({{"x", {x, {4, 1}}}, {"y", {x, {4, 1}}}}).loss);
+}
+
 TEST(Api, AJobThatDoesNotFitIsAPlanButNoTrainer) {
   const Flags flags = {"--devices", "cpu:64MiB", "--offload", "none"};
   const Plan refused = plan(Graph("gpt"), flags);
@@ -137,7 +151,17 @@ TEST(Api, NamesTheFaultsOfAGraph) {
                 const Tensor x = l.input("x", {2});
                 l.squared_error(l.linear("twice", l.linear("twice", x, 2), 2), x);
               }),
-              throws("twice"));
+              throws("the layer 'twice' is there twice"));
+  EXPECT_THAT(building([](Layers& l) {
+                const Tensor y = l.ids("y", {}, 3);
+                l.cross_entropy(l.input("x", {3}), y + y);
+              }),
+              throws("is not what ids() gave"));
+  EXPECT_THAT(building([calls = 0](Layers& l) mutable {
+                const Tensor x = l.input("x", {2}), y = l.linear("line", x, 2);
+                l.squared_error(++calls == 1 ? relu(y) : y, x);
+              }),
+              throws("had relu and then squared_error"));
   Tensor kept;
   const Graph earlier("earlier", [&](Layers& l) {
     kept = l.input("x", {2});
@@ -160,6 +184,7 @@ TEST(Api, NamesTheFaultsOfFlagsAndBatchesAndGoesOn) {
   EXPECT_THAT(stepping({-4, -1}), throws("x has 4 elements"));
   EXPECT_THAT(stepping({4}), throws("x has the shape [4]"));
   EXPECT_THAT([&] { trainer.weight("line.wieght"); }, throws("Did you mean line.weight?"));
+  EXPECT_THAT([&] { trainer.step({{"xx", {x, {4, 1}}}}); }, throws("no input 'xx'"));
   stepping({4, 1})();
   EXPECT_EQ(trainer.steps_taken(), 1);
 }

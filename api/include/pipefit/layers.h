@@ -29,9 +29,10 @@ class Tensor {
   std::shared_ptr<const Impl> impl_;
 };
 
-// Of a convolution or a pool. Each holds for both height and width.
+// Of a convolution or a pool. Each holds for both height and width. A stride of 0 is PyTorch's
+// default: 1 for a convolution, and the size for a pool.
 struct Window {
-  std::int64_t size = 1, stride = 1, padding = 0;
+  std::int64_t size = 1, stride = 0, padding = 0;
 };
 
 // Declares inputs, layers with weights, and the loss. A layer's name is the prefix of its weights'
@@ -60,7 +61,8 @@ class Layers {
   // x [batch, length, width] plus a learned row for each position.
   Tensor add_positions(const std::string& name, const Tensor& x);
 
-  // Each adds a mean over the whole batch to the loss. The first also gives the accuracy.
+  // Each adds a mean over the whole batch to the loss. A cross-entropy's targets are what ids()
+  // gave.
   void cross_entropy(const Tensor& logits, const Tensor& targets);
   void squared_error(const Tensor& x, const Tensor& targets);
 
@@ -76,6 +78,7 @@ Tensor operator+(const Tensor& a, const Tensor& b);
 Tensor operator-(const Tensor& a, const Tensor& b);
 Tensor operator*(const Tensor& a, const Tensor& b);
 Tensor operator*(const Tensor& x, double factor);
+inline Tensor operator*(double factor, const Tensor& x) { return x * factor; }
 
 Tensor relu(const Tensor& x);
 Tensor gelu(const Tensor& x);

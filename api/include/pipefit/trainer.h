@@ -25,24 +25,29 @@ struct Plan {
 // Needs none of the devices, and reads no weights. A job that does not fit is no error.
 Plan plan(const Graph& graph, const Flags& flags = {});
 
-// One input of a batch, row-major, in memory that the caller keeps. Its first axis is the batch.
+// One input of a batch, row-major. Its first axis is the batch. It refers to the caller's memory,
+// but keeps a vector that is moved in.
 class Values {
  public:
+  Values() = default;
   Values(std::span<const float> numbers, std::vector<std::int64_t> shape);
   Values(std::span<const std::int64_t> ids, std::vector<std::int64_t> shape);
+  Values(std::vector<float>&& numbers, std::vector<std::int64_t> shape);
+  Values(std::vector<std::int64_t>&& ids, std::vector<std::int64_t> shape);
 
  private:
   friend struct Internal;
+  std::shared_ptr<const void> kept_;
   std::span<const std::byte> bytes_;
   std::vector<std::int64_t> shape_;
-  bool has_ids_;
+  bool has_ids_ = false;
 };
 
 using Batch = std::map<std::string, Values>;  // By the names of the inputs.
 
 struct Evaluation {
   double loss = 0;
-  std::optional<double> accuracy;  // If the loss has a cross-entropy.
+  std::optional<double> accuracy;  // Of the loss's last cross-entropy, if it has one.
   std::int64_t examples = 0;
 };
 
