@@ -27,7 +27,6 @@ if(SKBUILD)
   include(cmake/wheel.cmake)
 else()
   add_subdirectory(api)
-  add_subdirectory(examples/cpp EXCLUDE_FROM_ALL)  # So that lint sees it.
   include(cmake/install.cmake)
 endif()
 if(benchmark_FOUND)
@@ -37,6 +36,7 @@ endif()
 if(PIPEFIT_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples/cpp EXCLUDE_FROM_ALL)  # So that lint sees it.
 endif()
 
 pipefit_batch_sources()

@@ -10,6 +10,7 @@ dependencies:
   - cmake>=3.25
   - ninja
   - ccache
+  - patchelf
   # Libraries
   - openmpi=5
   - onednn=3.13.*=omp_*

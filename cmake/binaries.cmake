@@ -36,10 +36,11 @@ function(pipefit_install_modules destination)
 endfunction()
 
 # Copies what the command links, which is all that our other binaries link but for the vendors'
-# libraries. With a further argument, that is the patchelf with which to rename the C++ library.
+# libraries. The further arguments are those binaries, as they are installed, without the modules.
 function(pipefit_install_bundle destination)
   if(PIPEFIT_BUNDLE)
+    find_program(patchelf patchelf NO_CACHE)
     install(CODE "include([[${PROJECT_SOURCE_DIR}/cmake/bundle.cmake]])
-      pipefit_bundle([[$<TARGET_FILE:pipefit>]] \"\${CMAKE_INSTALL_PREFIX}/${destination}\" [[${ARGN}]])")
+      pipefit_bundle([[$<TARGET_FILE:pipefit>]] ${destination} [[${patchelf}]] [[${ARGN}]])")
   endif()
 endfunction()

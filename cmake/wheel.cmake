@@ -2,13 +2,6 @@
 
 include(${CMAKE_CURRENT_LIST_DIR}/binaries.cmake)
 
-if(PIPEFIT_BUNDLE)
-  find_program(patchelf patchelf NO_CACHE)
-  if(NOT patchelf)
-    message(FATAL_ERROR "A wheel needs patchelf, which is missing: pip install patchelf")
-  endif()
-endif()
-
 # NVIDIA's own wheels, which PyTorch installs.
 set(nvidia cu13 cuda_runtime cublas cudnn nccl)
 list(TRANSFORM nvidia REPLACE ".+" "$ORIGIN/../../nvidia/\\0/lib")
@@ -16,4 +9,4 @@ list(TRANSFORM nvidia REPLACE ".+" "$ORIGIN/../../nvidia/\\0/lib")
 pipefit_install_binary(pipefit pipefit $ORIGIN/_lib)
 pipefit_install_binary(pipefit_python pipefit $ORIGIN/_lib)
 pipefit_install_modules(pipefit/_lib ${nvidia})
-pipefit_install_bundle(pipefit/_lib ${patchelf})
+pipefit_install_bundle(pipefit/_lib pipefit/pipefit pipefit/$<TARGET_FILE_NAME:pipefit_python>)

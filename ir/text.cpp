@@ -61,6 +61,10 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ch
   };
   const std::string& closest = *std::ranges::min_element(choices, {}, distance);
   if (distance(closest) <= (word.size() + 1) / 3) return fmt::format("Did you mean {}?", closest);
+  for (const std::string& choice : choices) {  // As --batch-size for --batch.
+    if (word.starts_with(choice + "-") || word.starts_with(choice + "_"))
+      return fmt::format("Did you mean {}?", choice);
+  }
   return fmt::format("Choose from: {}.", fmt::join(choices, ", "));
 }
 

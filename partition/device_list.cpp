@@ -65,6 +65,13 @@ Bytes size_from(std::string_view text, int least) {
 }
 
 DeviceGroup parse_group(std::string_view text, std::span<const DeviceKind> own) {
+  if (const std::string name = simplified(text.substr(0, text.find(':')));
+      name == "cuda" || name == "gpu") {
+    reject(
+        "'{}' is no kind of device. Give auto for the visible GPUs, which CUDA_VISIBLE_DEVICES "
+        "chooses, or a kind such as V100.",
+        text);
+  }
   DeviceGroup group;
   if (const size_t colon = text.find(':'); colon != std::string_view::npos) {
     group.memory = parse_size(text.substr(colon + 1));

@@ -24,7 +24,7 @@ set_target_properties(pipefit_python PROPERTIES
 file(MAKE_DIRECTORY ${package})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pipefit)
 file(GLOB entries RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/pipefit
-     pipefit/[a-z]* pipefit/_[a-z]* pipefit/__init__.py)
+     pipefit/[a-z]* pipefit/_[a-z]* pipefit/__*.py)
 foreach(entry IN LISTS entries)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/pipefit/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()

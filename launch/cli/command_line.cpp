@@ -143,6 +143,14 @@ void add_commands(CLI::App& app, CommandLine& line) {
   add_json_flag(doctor, line);
 }
 
+// CLI11 would break the example's line, which could then not be pasted.
+std::string help_of(CLI::App& app) {
+  CLI::App& asked = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
+  const std::string example = asked.get_footer();
+  asked.footer("");
+  return app.help() + "\n" + example + "\n";
+}
+
 // A mistyped word is the likely cause of whatever else is wrong, so it is reported first.
 void reject_leftovers(const CLI::App& app) {
   const std::vector<std::string> leftovers = app.remaining(true);
@@ -179,7 +187,7 @@ CommandLine parse_command_line(int argc, const char* const* argv) {
   } catch (const CLI::CallForVersion&) {
     return {.command = CommandLine::Command::kVersion, .name = "--version"};
   } catch (const CLI::CallForHelp&) {
-    return {.help = app.help()};
+    return {.help = help_of(app)};
   } catch (const CLI::ParseError& error) {
     reject_leftovers(app);
     const auto commands = app.get_subcommands();

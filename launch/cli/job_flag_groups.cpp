@@ -51,7 +51,7 @@ void add_training_flags(CLI::App& app, JobOptions& options) {
                "With PyTorch's formulas (adamw)");
   flags.amount("--lr", options.learning_rate, "The learning rate (0.01 for adafactor, else 0.001)");
   flags.amount("--momentum", job.optimizer.momentum, "For sgd (0)");
-  flags.amount("--weight-decay", options.weight_decay, "(0.01 for adamw, else 0)");
+  flags.amount("--weight-decay", options.weight_decay, "On every weight (0.01 for adamw, else 0)");
   flags.amount("--clip", job.optimizer.clip,
                "The largest norm of the whole gradient (0: no clipping)");
   flags.integer("--warmup", job.learning_rate.warmup_steps, {0, kMostSteps},

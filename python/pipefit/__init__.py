@@ -1,6 +1,7 @@
 """Pipeline-parallel training of PyTorch models, with memory planned before the first step."""
 
-import importlib
+import functools
+import importlib.util
 import os
 from typing import TYPE_CHECKING
 
@@ -41,9 +42,14 @@ else:
     # These import PyTorch, which planning a model folder does without.
     _HOMES = {"capture": "._capture", "Graph": "._graph", "in_python": "._python_loss"}
 
+    def _need_torch(name, /, *arguments, **keywords):
+        raise Error(f"pipefit.{name} needs PyTorch: pip install torch")
+
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name != "Graph" and importlib.util.find_spec("torch") is None:
+            return functools.partial(_need_torch, name)
         return getattr(importlib.import_module(_HOMES[name], __name__), name)
 
     def __dir__():

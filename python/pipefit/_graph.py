@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._folder import save_folder
-from ._outputs import Outputs
 
 if TYPE_CHECKING:
     import torch
 
     from ._capture.inputs import Inputs
     from ._capture.tracing import WithLoss
+    from ._outputs import Outputs
     from ._python_loss import Output
 
 
@@ -46,6 +46,8 @@ class Graph:
         return f"<pipefit.Graph of {type(self._module).__name__}({', '.join(self._form.example)})>"
 
     def _outputs_of(self, session: _native.Session) -> Outputs | None:
+        from ._outputs import Outputs
+
         loss = self._with_loss.python_loss
         return Outputs(session, self, loss) if loss else None
 

@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tarfile
 from pathlib import Path
 
@@ -17,6 +16,7 @@ BUILD = Path(shutil.which("pipefit")).parents[1]
 DEMO = ["gpt", "--devices", "4xcpu:64MiB", "--batch", "16", "--offload", "none"]
 TINY = ["gpt:layers=2,width=32,context=16", "--devices", "2xcpu", "--data", "synthetic"]
 BARE = {"PATH": "/usr/bin:/bin"}
+SYSTEM_COMPILER = shutil.which("g++", path=BARE["PATH"]) or os.environ["CXX"]
 
 
 def output(*command, status=0, **options):
@@ -74,15 +74,42 @@ def test_the_cpp_example_builds_against_the_package(prefix, tmp_path):
     exported = output("nm", "--dynamic", "--defined-only", "--demangle", library).splitlines()
     assert [line for line in exported if "pipefit::v1::" not in line] == []
 
-    compiler = shutil.which("g++", path=BARE["PATH"]) or os.environ["CXX"]
     source, build = prefix / "share/pipefit/examples/cpp", tmp_path / "example"
-    options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER={compiler}", "-GNinja"]
+    options = [
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+        f"-DCMAKE_CXX_COMPILER={SYSTEM_COMPILER}",
+        "-GNinja",
+    ]
     output("cmake", "-S", source, "-B", build, *options)
     output("cmake", "--build", build)
     alone = output(build / "spirals", env=BARE)
     assert "K80" in alone
     assert float(alone.split("accuracy")[-1]) > 0.95
     assert output("mpirun", "-np", 2, build / "spirals").endswith(alone[alone.index("step 50") :])
+
+
+PLUG_IN = """
+#include <pipefit/pipefit.h>
+#include <iostream>
+void speak() try {
+  std::cout << pipefit::plan(pipefit::Graph("lenet"), {"--devices", "K80"}).text;
+  pipefit::Graph("lent");
+} catch (const pipefit::Error& error) {
+  std::cout << error.what();
+}
+"""
+
+
+def test_a_program_with_an_older_cpp_library_can_use_it_through_its_own_library(prefix, tmp_path):
+    (tmp_path / "plug.cpp").write_text(PLUG_IN)
+    (tmp_path / "host.cpp").write_text("#include <iostream>\nvoid speak(); int main() { speak(); }")
+    folders = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib:{tmp_path}"]
+    build = [SYSTEM_COMPILER, "-std=c++20", *folders]
+    output(*build, "plug.cpp", "-shared", "-fPIC", "-lpipefit", "-o", "libplug.so", cwd=tmp_path)
+    output(*build, "host.cpp", "-L.", "-lplug", "-o", "host", cwd=tmp_path)
+    said = output(tmp_path / "host", env=BARE)
+    assert "Fits as" in said
+    assert said.endswith("Did you mean lenet?")
 
 
 @pytest.mark.slow
@@ -120,11 +147,8 @@ def test_the_wheel(tmp_path):
     # With the flags of this build, ccache has every object.
     werror = f"cmake.define.PIPEFIT_WERROR={cached('PIPEFIT_WERROR')}"
     pip = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
-    tools = {**os.environ, "PATH": f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"}
     offline = ["--no-deps", "--no-index"]
-    output(
-        *pip, "wheel", ROOT, *offline, "--no-build-isolation", "-C", werror, cwd=tmp_path, env=tools
-    )
+    output(*pip, "wheel", ROOT, *offline, "--no-build-isolation", "-C", werror, cwd=tmp_path)
     [wheel] = tmp_path.glob("pipefit-*.whl")
 
     home = tmp_path / "a venv"
@@ -135,6 +159,11 @@ def test_the_wheel(tmp_path):
     assert_stands_alone(package / "pipefit", home)
     assert_stands_alone(next(package.glob("_native*.so")), home)
     assert_plans_and_trains(home / "bin/pipefit", tmp_path)
+
+    without_torch = "import pipefit; help(pipefit); pipefit.capture(None, None)"
+    said = output(python, "-c", without_torch, env=BARE, status=1)
+    assert said.endswith("pipefit.capture needs PyTorch: pip install torch\n")
+    assert output(python, "-m", "pipefit", "--version", env=BARE).startswith("pipefit ")
 
     others = [path for path in sys.path if path.endswith("site-packages")]
     (package.parent / "others.pth").write_text("\n".join(others))

@@ -13,6 +13,8 @@ CASES = {
     "plan gtp": "Did you mean gpt?",
     "plan gpt extra": "unexpected word 'extra'",
     "plan gpt --bacth 4": "Did you mean --batch?",
+    "plan gpt --batch-size 4": "Did you mean --batch?",
+    "plan gpt --devices cuda:0": "CUDA_VISIBLE_DEVICES",
     "plan gpt --batch": "--batch",
     "plan gpt --batch 0": "--batch must be a whole number",
     "plan gpt --batch 1.5": "not '1.5'",

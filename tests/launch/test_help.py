@@ -14,7 +14,7 @@ def test_the_help_lists_these_commands():
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_each_help_has_an_example_whose_flags_exist(command):
-    words = shlex.split(pipefit(*command.split(), "--help").stdout.split("Example:")[1])
+    words = shlex.split(pipefit(*command.split(), "--help").stdout.splitlines()[-1])
     shown = words[words.index("pipefit") + 1]
     assert shown == (command or "plan")
     known = pipefit(shown, "--help").stdout.split("Example:")[0].split()
