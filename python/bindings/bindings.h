@@ -9,6 +9,8 @@
 
 namespace pipefit {
 
+namespace nb = nanobind;
+
 void bind_model(nanobind::module_& native);
 void bind_session(nanobind::module_& native);
 

@@ -15,8 +15,6 @@
 #include "ir/loss.h"
 #include "python/bindings/bindings.h"
 
-namespace nb = nanobind;
-
 namespace pipefit {
 namespace {
 

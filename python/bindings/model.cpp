@@ -13,8 +13,6 @@
 namespace pipefit {
 namespace {
 
-namespace nb = nanobind;
-
 std::string dtype_of(const Value& value) { return std::string(name_of(value.type.dtype)); }
 
 struct WeightFacts {

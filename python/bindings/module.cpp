@@ -5,8 +5,6 @@
 namespace pipefit {
 namespace {
 
-namespace nb = nanobind;
-
 void translate(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);

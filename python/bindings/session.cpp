@@ -15,8 +15,6 @@
 namespace pipefit {
 namespace {
 
-namespace nb = nanobind;
-
 using Arrays = std::map<std::string, Array>;
 using Words = std::vector<std::string>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
