@@ -55,6 +55,7 @@ def prefix(tmp_path):
 
 
 def test_the_command_moves(prefix, tmp_path):
+    output("cmake", "--install", BUILD, "--prefix", prefix)  # As an upgrade does.
     assert_stands_alone(prefix / "bin/pipefit", prefix)
     (tmp_path / "link").symlink_to(prefix / "bin/pipefit")
     assert_plans_and_trains(tmp_path / "link", tmp_path)
