@@ -5,6 +5,8 @@ prints, where `...` stands for any text. A `python` block is run, or else saved 
 that its first line gives.
 """
 
+import collections
+import math
 import re
 import subprocess
 import sys
@@ -67,16 +69,20 @@ def checkout(tmp_path):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/out-of-memory.md"])
+@pytest.mark.slow
 def test_a_page_does_what_it_says(page, checkout):
     assert follow((ROOT / page).read_text(), checkout) >= 3
 
 
 @pytest.mark.slow
-def test_the_demo(checkout):
+def test_the_demo_learns_real_text_on_four_devices_that_are_each_too_small(checkout):
     printed = run("./run demo", checkout)
     assert "Does not fit" in printed
     losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", printed)]
-    assert losses[-1] < 0.8 * losses[0]
+    text = b"".join(page.read_bytes() for page in PAGES[1:])
+    entropy = -sum(n * math.log(n / len(text)) for n in collections.Counter(text).values())
+    assert losses[0] > 5
+    assert losses[-1] < entropy / len(text)
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,7 @@ def value_of(flag, report):
         ("resnet --devices cpu:200MiB --batch 512", ["--norm-group", "--batch"]),
     ],
 )
+@pytest.mark.slow
 def test_every_advice_fits(job, expected):
     report, followed = follow(job, status=3)
     assert not report["fits"]

@@ -42,6 +42,7 @@ def losses(folder, job, *flags, ranks=None):
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.slow
 def test_training_gives_the_cpu_losses_in_any_stream_order(job, emulate, tmp_path):
     expected = losses(tmp_path, job, "--devices", "cpu")
     runs = []
@@ -192,6 +193,7 @@ def test_doctor_names_a_card_that_the_build_has_no_code_for(emulate):
     assert "CUDA 11" in device["checks"]["open"][0]
 
 
+@pytest.mark.slow
 def test_doctor_checks_every_gpu_and_their_links(emulate):
     emulate(gpus=2, forbid_late_allocation=0)
     text = pipefit("doctor").stdout
@@ -212,6 +214,7 @@ class TestWithoutAGpu:
         result = pipefit("train", *JOBS["gpt"], "--devices", "K80", status=2)
         assert "no GPU can be used" in the_error(result.stderr)
 
+    @pytest.mark.slow
     def test_doctor_checks_the_cpu(self):
         report = json.loads(pipefit("doctor", "--json").stdout)
         assert report["why_no_gpu"]

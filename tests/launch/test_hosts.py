@@ -49,6 +49,7 @@ def test_they_train_to_the_losses_of_one_device_and_resume(on_two_hosts, tmp_pat
     assert column(log, "loss") == pytest.approx(column(expected, "loss"), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_cut_link_ends_the_job(on_two_hosts, tmp_path):
     with Job(on_two_hosts("--steps", 10**9, "--timeout", 3), cwd=tmp_path) as job:
         job.wait_for_steps(tmp_path / "log.jsonl", 5)

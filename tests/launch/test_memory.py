@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from command import MIB, plan
 from safetensors import safe_open
 
@@ -24,6 +25,7 @@ def peaks_of(folder, launcher, *arguments):
     return [json.loads(path.read_text()) for path in sorted(folder.iterdir())]
 
 
+@pytest.mark.slow
 def test_no_rank_holds_more_than_its_stage_even_to_save(text, tmp_path):
     job = ["gpt:layers=20,width=768", "--devices", "4xcpu", "--stages", 4, "--batch", 4]
     job += ["--dim", "sequence=32"]

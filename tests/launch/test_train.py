@@ -1,27 +1,14 @@
 """What a user sees of a run."""
 
-import collections
 import contextlib
 import json
-import math
 import os
 import pty
 import subprocess
 
 import pytest
-from command import TINY, column, command_line, pipefit, train
+from command import TINY, command_line, pipefit, train
 from safetensors import safe_open
-
-
-def test_a_model_too_big_for_one_device_learns_real_text_on_four(text, tmp_path):
-    job = ["gpt", "--batch", 16, "--optimizer", "adamw", "--offload", "none", "--data", text]
-    pipefit("train", *job, "--devices", "cpu:64MiB", status=3)
-    log = train(tmp_path, *job, "--devices", "4xcpu:64MiB", "--steps", 16, ranks=4)
-
-    data = text.read_bytes()
-    entropy = -sum(n * math.log(n / len(data)) for n in collections.Counter(data).values())
-    assert log[0]["loss"] > 5
-    assert max(column(log, "loss")[-3:]) < entropy / len(data)
 
 
 def on_a_terminal(command):

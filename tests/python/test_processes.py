@@ -266,6 +266,7 @@ RANDOM_IMAGES = """
 
 
 @pytest.mark.parametrize("job", [RANDOM_TOKENS, RANDOM_IMAGES], ids=["tokens", "images"])
+@pytest.mark.slow
 def test_1500_steps_of_random_shapes_with_evaluations_leave_resident_memory_flat(job):
     # There are more shapes than the executor keeps kernels for.
     script = """
