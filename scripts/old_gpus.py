@@ -5,7 +5,6 @@ import re
 import sys
 from pathlib import Path
 
-# NVRTC has no standard headers, and this is the only one that kernels may use.
 CSTDINT = """
 #pragma once
 #define BOTH(bits, type) typedef signed type int##bits##_t; typedef unsigned type uint##bits##_t;
@@ -13,6 +12,8 @@ BOTH(8, char) BOTH(16, short) BOTH(32, int) BOTH(64, long)
 #undef BOTH
 typedef unsigned long uintptr_t;
 """
+# NVRTC has no standard headers, and these are the only ones that kernels may use. It knows memcpy.
+HEADERS = {"cstdint": CSTDINT, "cstring": "#pragma once\n"}
 OPTIONS = ["-arch=sm_37", "-std=c++17", "-default-device", "--ptxas-options=-v"]
 
 
@@ -29,8 +30,8 @@ def compile_file(nvrtc: ctypes.CDLL, source: Path, root: Path) -> tuple[bool, st
     """Return whether the file compiled, and the log of the compiler and of ptxas."""
     program = ctypes.c_void_p()
     text, name = source.read_bytes(), bytes(source)
-    header, header_name = strings([CSTDINT]), strings(["cstdint"])
-    require(nvrtc.nvrtcCreateProgram(ctypes.byref(program), text, name, 1, header, header_name))
+    headers = len(HEADERS), strings([*HEADERS.values()]), strings([*HEADERS])
+    require(nvrtc.nvrtcCreateProgram(ctypes.byref(program), text, name, *headers))
     options = strings([*OPTIONS, f"-I{root}"])
     status = nvrtc.nvrtcCompileProgram(program, len(options), options)
     size = ctypes.c_size_t()
