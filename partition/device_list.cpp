@@ -65,18 +65,10 @@ Bytes size_from(std::string_view text, int least) {
 }
 
 DeviceGroup parse_group(std::string_view text, std::span<const DeviceKind> own) {
-  if (const std::string name = simplified(text.substr(0, text.find(':')));
-      name == "cuda" || name == "gpu") {
-    reject(
-        "'{}' is no kind of device. Give auto for the visible GPUs, which CUDA_VISIBLE_DEVICES "
-        "chooses, or a kind such as V100.",
-        text);
-  }
   DeviceGroup group;
-  if (const size_t colon = text.find(':'); colon != std::string_view::npos) {
-    group.memory = parse_size(text.substr(colon + 1));
-    text = text.substr(0, colon);
-  }
+  const size_t colon = text.find(':');
+  const std::string_view whole = text;
+  text = text.substr(0, colon);
   // A user's kind may be called 7900XT.
   const size_t times = kind_named(text, own) ? 0 : text.find_first_not_of("-0123456789");
   if (times > 0 && times != std::string_view::npos && text[times] == 'x') {
@@ -89,6 +81,7 @@ DeviceGroup parse_group(std::string_view text, std::span<const DeviceKind> own) 
   }
   if (text.empty()) reject("a device is missing from the list. Write it like 8xK80 or V100,2xT4.");
   group.kind = &find_kind(text, own);
+  if (colon != std::string_view::npos) group.memory = parse_size(whole.substr(colon + 1));
   return group;
 }
 
@@ -135,6 +128,12 @@ const DeviceKind& find_kind(std::string_view name, std::span<const DeviceKind> o
   for (const std::span<const DeviceKind> kinds : {own, device_kinds()}) {
     if (const DeviceKind* kind = kind_named(name, kinds)) return *kind;
     for (const DeviceKind& kind : kinds) names.push_back(kind.name);
+  }
+  if (const std::string word = simplified(name); word == "cuda" || word == "gpu") {
+    reject(
+        "'{}' is no kind of device. Give auto for the visible GPUs, which CUDA_VISIBLE_DEVICES "
+        "chooses, or a kind such as V100.",
+        name);
   }
   reject("unknown device kind '{}'. {} A cluster file can describe others, under \"kinds\".", name,
          suggestion(name, names));

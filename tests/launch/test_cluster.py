@@ -59,3 +59,9 @@ def test_nodes_train_as_threads_and_under_mpirun(tmp_path):
 )
 def test_bad_devices_are_named(flags, message):
     assert message in the_error(pipefit("plan", TINY, *flags, status=2).stderr)
+
+
+def test_a_kind_of_ones_own_may_be_called_gpu(tmp_path):
+    path = tmp_path / "cluster.json"
+    path.write_text('{"kinds": {"gpu": {"like": "V100"}}, "nodes": [{"devices": "2xgpu:8GiB"}]}')
+    assert [device["kind"] for device in plan("lenet", "--devices", path)["devices"]] == ["gpu"] * 2
