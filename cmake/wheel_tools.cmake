@@ -17,6 +17,7 @@ if(PIPEFIT_FETCH)
   list(GET folders 0 tools)
   list(GET folders 1 objects)
   list(PREPEND CMAKE_PREFIX_PATH ${tools})
+  set(ENV{PATH} "$ENV{PATH}:${tools}/x86_64-conda-linux-gnu/bin")  # As ./run does, for ar.
   set(CMAKE_CXX_COMPILER ${tools}/bin/g++)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_DIR=${objects} CCACHE_BASEDIR=${CMAKE_SOURCE_DIR}
                                   CCACHE_NOHASHDIR=1 ${tools}/bin/ccache)

@@ -14,7 +14,8 @@ use_environment() {
     make_once "$PIPEFIT_PREFIX" create_environment "$root/environment.yml" "$PIPEFIT_PREFIX"
   fi
   export PIPEFIT_CACHE PIPEFIT_PREFIX
-  export PATH=$PIPEFIT_PREFIX/bin:$PATH PYTHONNOUSERSITE=1
+  # The last folder has ar and ranlib, for a machine without its own.
+  export PATH=$PIPEFIT_PREFIX/bin:$PATH:$PIPEFIT_PREFIX/x86_64-conda-linux-gnu/bin PYTHONNOUSERSITE=1
   export CC=$PIPEFIT_PREFIX/bin/gcc CXX=$PIPEFIT_PREFIX/bin/g++ CMAKE_PREFIX_PATH=$PIPEFIT_PREFIX
   # With paths taken relative to the checkout, all clones share their compiled objects.
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache

@@ -16,7 +16,6 @@ BUILD = Path(shutil.which("pipefit")).parents[1]
 DEMO = ["gpt", "--devices", "4xcpu:64MiB", "--batch", "16", "--offload", "none"]
 TINY = ["gpt:layers=2,width=32,context=16", "--devices", "2xcpu", "--data", "synthetic"]
 BARE = {"PATH": "/usr/bin:/bin"}
-SYSTEM_COMPILER = shutil.which("g++", path=BARE["PATH"]) or os.environ["CXX"]
 
 
 def output(*command, status=0, **options):
@@ -29,6 +28,13 @@ def output(*command, status=0, **options):
 
 def cached(name):
     return re.search(rf"(?m)^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
+
+
+def system_compiler():
+    """Its C++ library is usually older than ours. Without one that has C++20, it gives our own."""
+    found = shutil.which("g++", path=BARE["PATH"])
+    has_cpp20 = found and int(output(found, "-dumpversion").split(".")[0]) >= 11
+    return found if has_cpp20 else os.environ["CXX"]
 
 
 def assert_stands_alone(binary, home):
@@ -72,13 +78,14 @@ def test_without_its_modules_it_trains_on_threads_and_says_what_mpirun_lacks(pre
 def test_the_cpp_example_builds_against_the_package(prefix, tmp_path):
     library = prefix / "lib/libpipefit.so"
     assert_stands_alone(library, prefix)
-    exported = output("nm", "--dynamic", "--defined-only", "--demangle", library).splitlines()
+    nm = output(os.environ["CXX"], "-print-prog-name=nm").strip()
+    exported = output(nm, "--dynamic", "--defined-only", "--demangle", library).splitlines()
     assert [line for line in exported if "pipefit::v1::" not in line] == []
 
     source, build = prefix / "share/pipefit/examples/cpp", tmp_path / "example"
     options = [
         f"-DCMAKE_PREFIX_PATH={prefix}",
-        f"-DCMAKE_CXX_COMPILER={SYSTEM_COMPILER}",
+        f"-DCMAKE_CXX_COMPILER={system_compiler()}",
         "-GNinja",
     ]
     output("cmake", "-S", source, "-B", build, *options)
@@ -105,7 +112,7 @@ def test_a_program_with_an_older_cpp_library_can_use_it_through_its_own_library(
     (tmp_path / "plug.cpp").write_text(PLUG_IN)
     (tmp_path / "host.cpp").write_text("#include <iostream>\nvoid speak(); int main() { speak(); }")
     folders = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib:{tmp_path}"]
-    build = [SYSTEM_COMPILER, "-std=c++20", *folders]
+    build = [system_compiler(), "-std=c++20", *folders]
     output(*build, "plug.cpp", "-shared", "-fPIC", "-lpipefit", "-o", "libplug.so", cwd=tmp_path)
     output(*build, "host.cpp", "-L.", "-lplug", "-o", "host", cwd=tmp_path)
     said = output(tmp_path / "host", env=BARE)
